@@ -1,0 +1,30 @@
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
+import ts from "typescript-eslint";
+
+/** Forbids a folder of lib/ to import the layers above it. */
+const layer = (folder, above) => ({
+  files: [`lib/${folder}/**`],
+  rules: {
+    "no-restricted-imports": ["error", { patterns: [{ regex: `^(\\.\\./)+(${above.join("|")})(/|$)`, message: "Imports point one way: see docs/architecture.md." }] }],
+  },
+});
+
+export default defineConfig(
+  { ignores: ["dist", "cdktf.out"] },
+  js.configs.recommended,
+  ts.configs.recommended,
+  { languageOptions: { globals: { process: "readonly", console: "readonly", URL: "readonly" } } },
+  {
+    files: ["lib/**/*.ts"],
+    extends: [ts.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: { "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }] },
+  },
+  layer("constructs", ["operations", "k3s", "ssh", "local"]),
+  layer("spec", ["constructs", "operations", "k3s", "ssh", "local"]),
+  layer("operations", ["constructs"]),
+  layer("k3s", ["constructs", "operations"]),
+  layer("ssh", ["constructs", "operations", "k3s"]),
+  layer("local", ["constructs", "operations", "k3s", "ssh"]),
+);
