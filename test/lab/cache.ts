@@ -9,10 +9,7 @@ export const CACHE_DIR = "/var/cache/cdktf-k3s-lab";
  * Returns the cache folder `name`, which `make` fills on first use. It is made in
  * place, because conda prefixes cannot be moved; a marker tells a finished one.
  */
-export async function cached(
-  name: string,
-  make: (dir: string) => Promise<void> | void,
-): Promise<string> {
+export async function cached(name: string, make: (dir: string) => Promise<void> | void): Promise<string> {
   const dir = join(CACHE_DIR, name);
   const marker = `${dir}.done`;
   const isDone = (): boolean => existsSync(marker) && existsSync(dir);
@@ -41,9 +38,7 @@ export function condaEnv(name: string, specs: string[]): Promise<string> {
     // micromamba refuses a folder that exists and is not yet a prefix.
     rmSync(dir, { recursive: true });
     const create = ["micromamba", "create", "--yes", "--quiet", "--prefix", dir];
-    await withLock("conda", () =>
-      run([...create, "--override-channels", "--channel", "conda-forge", ...specs]),
-    );
+    await withLock("conda", () => run([...create, "--override-channels", "--channel", "conda-forge", ...specs]));
   });
 }
 

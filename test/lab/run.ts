@@ -41,3 +41,11 @@ export async function run(argv: string[], options: RunOptions = {}): Promise<str
 export function progress(message: string): void {
   process.stderr.write(`lab  ${message}\n`);
 }
+
+/** Like `Promise.all`, but throws only once all have ended, so that no work races the clean-up. */
+export async function settle<T extends readonly unknown[] | []>(
+  work: T,
+): Promise<{ -readonly [K in keyof T]: Awaited<T[K]> }> {
+  await Promise.allSettled(work);
+  return Promise.all(work);
+}

@@ -1,0 +1,109 @@
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { IMAGE } from "./image";
+import { hostDir, hostExists, hostNames, register, requireHost, slotOf } from "./inventory";
+import { MIRROR_URL, resetMirror } from "./mirror";
+import { addressOf, setPartitioned } from "./network";
+import { insideHost, isOn, partitionMarker, powerOff, powerOn } from "./power";
+import { capture, type Result, run, settle } from "./run";
+import { KEY_FILE, readSettings, requireLab } from "./state";
+
+export interface LabHost {
+  name: string;
+  host: string;
+}
+
+export interface HostCounts {
+  servers: number;
+  agents: number;
+}
+
+/** Apart from `versions`, ready to pass as props. */
+export interface LabInfo {
+  ssh: { user: string; privateKeyFile: string };
+  installer: { scriptUrl: string; artifactUrl: string; env?: Record<string, string> };
+  servers: LabHost[];
+  agents: LabHost[];
+  serverConfig: Record<string, string | boolean | string[]>;
+  agentConfig: Record<string, string | boolean | string[]>;
+  /** The releases on offer, oldest first. */
+  versions: string[];
+}
+
+const AGENT_CONFIG = { "flannel-iface": "eth0", "pause-image": IMAGE };
+const SERVER_CONFIG = {
+  ...AGENT_CONFIG,
+  "flannel-backend": "host-gw",
+  "disable-network-policy": true,
+  // Their images cannot be pulled.
+  disable: ["coredns", "servicelb", "traefik", "local-storage", "metrics-server"],
+};
+
+/** Replaces whatever hosts there are with empty ones, and undoes changes to the mirror. */
+export async function startHosts({ servers, agents }: HostCounts): Promise<LabInfo> {
+  const { versions } = readSettings();
+  await removeHosts();
+  await resetMirror();
+  const names = (role: string, length: number): string[] => Array.from({ length }, (_, i) => `${role}-${i + 1}`);
+  const hosts = await settle([...names("server", servers), ...names("agent", agents)].map(addHost));
+  return {
+    ssh: { user: "root", privateKeyFile: KEY_FILE },
+    installer: { scriptUrl: `${MIRROR_URL}/install.sh`, artifactUrl: `${MIRROR_URL}/releases` },
+    servers: hosts.slice(0, servers),
+    agents: hosts.slice(servers),
+    serverConfig: structuredClone(SERVER_CONFIG),
+    agentConfig: structuredClone(AGENT_CONFIG),
+    versions,
+  };
+}
+
+export async function removeHosts(): Promise<void> {
+  await settle(hostNames().map(removeHost));
+}
+
+export async function addHost(name: string): Promise<LabHost> {
+  requireLab();
+  await register(name);
+  try {
+    await powerOn(name);
+  } catch (error) {
+    await removeHost(name);
+    throw error;
+  }
+  return { name, host: addressOf(slotOf(name)) };
+}
+
+/** Does nothing if there is no such host. */
+export async function removeHost(name: string): Promise<void> {
+  if (hostExists(name)) await powerOff(name);
+  await run(["rm", "-rf", "--one-file-system", hostDir(name)]);
+}
+
+/** Boots the host anew at the same address, with an empty disk and new host keys. */
+export async function rebuildHost(name: string): Promise<void> {
+  await powerOff(name);
+  await run(["rm", "-rf", "--one-file-system", join(hostDir(name), "disk")]);
+  await powerOn(name);
+}
+
+/** Cuts a host off from the other hosts until `heal`, across reboots too. The operator still reaches it. */
+export async function partition(name: string): Promise<void> {
+  requireHost(name);
+  writeFileSync(partitionMarker(name), "");
+  if (isOn(name)) await setPartitioned(name, true);
+}
+
+export async function heal(name: string): Promise<void> {
+  requireHost(name);
+  rmSync(partitionMarker(name), { force: true });
+  if (isOn(name)) await setPartitioned(name, false);
+}
+
+/** Runs a shell line as root in a host. A failing line is a result, not an error. */
+export async function onHost(
+  name: string,
+  shellLine: string,
+  options: { input?: string | Buffer } = {},
+): Promise<Result> {
+  return capture(insideHost(name, ["bash", "-c", shellLine]), options);
+}

@@ -1,0 +1,8 @@
+// What end-to-end tests use. They run under `npm run -s lab -- within -- CMD…`; see docs/lab.md.
+export { addHost, heal, onHost, partition, rebuildHost, removeHost, removeHosts, startHosts } from "./hosts";
+export type { HostCounts, LabHost, LabInfo } from "./hosts";
+export { IMAGE } from "./image";
+export { mirrorDir } from "./mirror";
+export { outsideLab } from "./network";
+export { powerOff, powerOn } from "./power";
+export type { Result } from "./run";

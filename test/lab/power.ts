@@ -1,0 +1,72 @@
+import { spawn } from "node:child_process";
+import { closeSync, existsSync, openSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { makeCgroups, removeCgroups, runsInHost } from "./cgroups";
+import { hostDir, requireHost, slotOf } from "./inventory";
+import { inHostNetwork, plugIn, setPartitioned, unplug } from "./network";
+import { readIfThere } from "./processes";
+import { capture } from "./run";
+import { readSettings, SEED_DIR } from "./state";
+import { waitFor } from "./wait";
+
+const PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/** Exists while the host is to be cut off from the others. */
+export const partitionMarker = (name: string): string => join(hostDir(name), "partitioned");
+
+/** The id of the host's systemd, if it runs. */
+function initPid(name: string): number | undefined {
+  const pid = Number(readIfThere(join(hostDir(name), "pid")));
+  return runsInHost(pid, name) && readIfThere(`/proc/${pid}/comm`) === "systemd\n" ? pid : undefined;
+}
+
+export const isOn = (name: string): boolean => initPid(name) !== undefined;
+
+/** The command that runs `argv` as root in a host, with no help from its sshd. */
+export function insideHost(name: string, argv: string[]): string[] {
+  requireHost(name);
+  const pid = initPid(name);
+  if (pid === undefined) throw new Error(`${name} is powered off.`);
+  return [
+    ...["nsenter", `--target=${pid}`, "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--"],
+    ...["/usr/bin/env", "-i", "--chdir=/root", `PATH=${PATH}`, "HOME=/root", "USER=root", ...argv],
+  ];
+}
+
+/** Pulls the plug: nothing in the host gets to shut down. The disk is kept. */
+export async function powerOff(name: string): Promise<void> {
+  const slot = slotOf(name);
+  await removeCgroups(name);
+  await unplug(name, slot);
+  rmSync(join(hostDir(name), "pid"), { force: true });
+}
+
+/** Boots a host, and returns once it accepts SSH logins. k3s may still be starting. */
+export async function powerOn(name: string): Promise<void> {
+  if (isOn(name)) return;
+  // A host that shut itself down leaves its cgroups and its link behind.
+  await powerOff(name);
+  await plugIn(name, slotOf(name));
+  if (existsSync(partitionMarker(name))) await setPartitioned(name, true);
+
+  const { baseDir, partsDir = "" } = readSettings();
+  const cgroups = makeCgroups(name).flatMap(({ hierarchy, dir }) => [hierarchy, dir]);
+  const [program = "", ...args] = inHostNetwork(name, [
+    ...["unshare", "--pid", "--mount", "--uts", "--ipc", "--fork", "--kill-child"],
+    ...["sh", join(__dirname, "host", "boot.sh"), hostDir(name), baseDir, SEED_DIR, partsDir, ...cgroups],
+  ]);
+  const logFile = join(hostDir(name), "boot.log");
+  const log = openSync(logFile, "w");
+  const boot = spawn(program, args, { cwd: "/", env: { PATH }, detached: true, stdio: ["ignore", log, log] });
+  boot.unref();
+  closeSync(log);
+
+  await waitFor(`${name} to boot`, async () => {
+    if (boot.exitCode !== null || boot.signalCode !== null) {
+      throw new Error(`${name} did not boot:\n${readIfThere(logFile)}`);
+    }
+    if (!isOn(name)) return false;
+    const { stdout } = await capture(insideHost(name, ["systemctl", "is-active", "ssh", "systemd-user-sessions"]));
+    return stdout === "active\nactive\n";
+  });
+}
