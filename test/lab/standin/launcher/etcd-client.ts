@@ -1,0 +1,70 @@
+import { tlsPath } from "./certificates";
+import type { Config } from "./config";
+import { read } from "./files";
+import { Client } from "./http";
+import { readPair } from "./pki";
+
+/** IDs have 64 bits, so they stay decimal strings. */
+export interface Member {
+  ID: string;
+  /** Absent until the member has started. */
+  name?: string;
+  peerURLs: string[];
+  clientURLs?: string[];
+  isLearner?: boolean;
+}
+
+export const peerUrl = (ip: string): string => `https://${ip}:2380`;
+export const addressOf = (member: Member): string => new URL(member.peerURLs[0] ?? "").hostname;
+
+/** This server's own etcd, through its JSON gateway. */
+export class EtcdClient {
+  private readonly client: Client;
+
+  constructor(config: Config) {
+    const ca = read(tlsPath(config, "etcd/server-ca.crt"));
+    this.client = new Client("https://127.0.0.1:2382", { ca, ...readPair(tlsPath(config, "etcd/client")) });
+  }
+
+  async status(): Promise<{ id: string; isLeader: boolean; isLearner: boolean }> {
+    type Status = { header: { member_id: string }; leader?: string; isLearner?: boolean };
+    const { header, leader, isLearner = false } = await this.call<Status>("maintenance/status", {});
+    return { id: header.member_id, isLeader: leader === header.member_id, isLearner };
+  }
+
+  /** Fails without quorum, and on a learner. */
+  async members(): Promise<Member[]> {
+    return (await this.call<{ members: Member[] }>("cluster/member/list", { linearizable: true })).members;
+  }
+
+  async addLearner(ip: string): Promise<Member[]> {
+    const learner = { peerURLs: [peerUrl(ip)], isLearner: true };
+    return (await this.call<{ members: Member[] }>("cluster/member/add", learner)).members;
+  }
+
+  async promote({ ID }: Member): Promise<void> {
+    await this.call("cluster/member/promote", { ID });
+  }
+
+  async remove({ ID }: Member): Promise<void> {
+    await this.call("cluster/member/remove", { ID });
+  }
+
+  async moveLeader({ ID }: Member): Promise<void> {
+    await this.call("maintenance/transfer-leadership", { targetID: ID });
+  }
+
+  async snapshot(): Promise<Buffer> {
+    const lines = (await this.client.text("POST", "/v3/maintenance/snapshot", {}, 60_000)).trim().split("\n");
+    const chunks = lines.map((line) => {
+      const { result } = JSON.parse(line) as { result?: { blob: string } };
+      if (!result) throw new Error(line);
+      return Buffer.from(result.blob, "base64");
+    });
+    return Buffer.concat(chunks);
+  }
+
+  private call<T>(path: string, body: object): Promise<T> {
+    return this.client.json("POST", `/v3/${path}`, body, 3000);
+  }
+}

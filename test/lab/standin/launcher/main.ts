@@ -1,0 +1,46 @@
+import { spawnSync } from "node:child_process";
+import { runAgent } from "./agent";
+import { loadConfig } from "./config";
+import { CONTAINERD_SOCKET } from "./containerd";
+import { log, messageOf, notImitated } from "./log";
+import { exitWithParts } from "./parts";
+import { ADMIN_KUBECONFIG } from "./paths";
+import { COMMIT, RELEASE, kubernetesProgram } from "./release";
+import { runServer } from "./server";
+import { runSnapshotCommand } from "./snapshot";
+
+function becomeTool(program: string, args: string[], defaults: NodeJS.ProcessEnv): never {
+  const { status } = spawnSync(program, args, { stdio: "inherit", env: { ...defaults, ...process.env } });
+  process.exit(status ?? 1);
+}
+
+async function main([command, ...args]: string[]): Promise<void> {
+  switch (command) {
+    case "--version":
+    case "-v":
+      return console.log(`k3s version ${RELEASE} (${COMMIT})\ngo version go1.24.0`);
+    case "server":
+    case "agent": {
+      process.title = `k3s-${command}`;
+      // The exit code makes a stopped unit read "failed", as it does with k3s.
+      for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => exitWithParts("context canceled"));
+      const config = loadConfig(command, args);
+      log.info(`Starting k3s ${command === "agent" ? "agent " : ""}${RELEASE} (${COMMIT})`);
+      return command === "server" ? runServer(config) : runAgent(config);
+    }
+    case "etcd-snapshot":
+      return runSnapshotCommand(args);
+    case "kubectl":
+      return becomeTool(kubernetesProgram("kubectl"), args, { KUBECONFIG: ADMIN_KUBECONFIG });
+    case "ctr":
+      return becomeTool("/usr/bin/ctr", args, {
+        CONTAINERD_ADDRESS: CONTAINERD_SOCKET,
+        CONTAINERD_NAMESPACE: "k8s.io",
+      });
+    default:
+      throw notImitated(`"k3s ${command ?? ""}"`);
+  }
+}
+
+process.on("uncaughtException", (error) => exitWithParts(messageOf(error)));
+main(process.argv.slice(3)).catch((error) => exitWithParts(messageOf(error)));

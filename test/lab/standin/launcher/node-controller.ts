@@ -1,0 +1,73 @@
+import { type EtcdClient, addressOf } from "./etcd-client";
+import type { Client } from "./http";
+import { type KubeNode, patchNode } from "./kube";
+import { log, messageOf } from "./log";
+import { repeat } from "./loops";
+import { forgetNodePassword } from "./node-password";
+
+const FINALIZER = "wrangler.cattle.io/managed-etcd-controller";
+const ETCD_ROLE = "node-role.kubernetes.io/etcd";
+const MEMBER_NAME = "etcd.k3s.cattle.io/node-name";
+const MEMBER_ADDRESS = "etcd.k3s.cattle.io/node-address";
+const REMOVE = "etcd.k3s.cattle.io/remove";
+const REMOVED_NAME = "etcd.k3s.cattle.io/removed-node-name";
+
+/** Gives a server's Node its roles, and ties it to its etcd member. */
+export async function markAsServer(api: Client, node: string, member: string, address: string): Promise<void> {
+  const roles = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", ETCD_ROLE];
+  await patchNode(api, node, {
+    labels: Object.fromEntries(roles.map((role) => [role, "true"])),
+    annotations: { [MEMBER_NAME]: member, [MEMBER_ADDRESS]: address },
+  });
+}
+
+/** While this server leads etcd, it cleans up after Nodes that are deleted or marked for removal. */
+export function manageNodes(api: Client, etcd: EtcdClient): void {
+  repeat("Failed to list Nodes", 2000, async () => {
+    if (!(await etcd.status()).isLeader) return;
+    const { items } = await api.json<{ items: KubeNode[] }>("GET", "/api/v1/nodes");
+    for (const node of items) {
+      await reconcile(api, etcd, node).catch((error) => {
+        log.error(`error syncing '${node.metadata.name}': ${messageOf(error)}`);
+      });
+    }
+  });
+}
+
+async function reconcile(api: Client, etcd: EtcdClient, node: KubeNode): Promise<void> {
+  const { name, resourceVersion, deletionTimestamp, finalizers = [], labels = {}, annotations = {} } = node.metadata;
+  const isMember = ETCD_ROLE in labels && !annotations[REMOVED_NAME];
+
+  if (deletionTimestamp) {
+    if (!finalizers.includes(FINALIZER)) return;
+    if (isMember) await removeMember(etcd, annotations);
+    await patchNode(api, name, { resourceVersion, finalizers: finalizers.filter((other) => other !== FINALIZER) });
+    await forgetNodePassword(api, name);
+  } else if (!finalizers.includes(FINALIZER)) {
+    await patchNode(api, name, { resourceVersion, finalizers: [...finalizers, FINALIZER] });
+  } else if (isMember && annotations[REMOVE]?.toLowerCase() === "true") {
+    await removeMember(etcd, annotations);
+    const cleared = { [REMOVE]: null, [MEMBER_NAME]: null, [MEMBER_ADDRESS]: null };
+    await patchNode(api, name, { annotations: { ...cleared, [REMOVED_NAME]: annotations[MEMBER_NAME] } });
+  } else if (annotations[REMOVED_NAME] && annotations[MEMBER_NAME]) {
+    // The server has joined again, under a new member name.
+    if (annotations[REMOVED_NAME] === annotations[MEMBER_NAME]) return;
+    await patchNode(api, name, { annotations: { [REMOVE]: null, [REMOVED_NAME]: null } });
+  }
+}
+
+async function removeMember(etcd: EtcdClient, annotations: Record<string, string>): Promise<void> {
+  const [name, address] = [annotations[MEMBER_NAME], annotations[MEMBER_ADDRESS]];
+  if (!name || !address) throw new Error("node name or address annotation not found");
+  const members = await etcd.members();
+  const member = members.find((candidate) => candidate.name === name && addressOf(candidate) === address);
+  if (!member) return;
+  if (member.ID === (await etcd.status()).id) {
+    const successor = members.find((other) => other !== member && !other.isLearner);
+    if (!successor) throw new Error("the last voting member cannot be removed");
+    await etcd.moveLeader(successor);
+    throw new Error(`left the removal of this server to ${successor.name}`);
+  }
+  log.info(`Removing name=${name} id=${member.ID} address=${address} from etcd`);
+  await etcd.remove(member);
+}

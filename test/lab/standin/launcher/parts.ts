@@ -1,0 +1,62 @@
+import { type ChildProcess, type StdioOptions, execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { promisify } from "node:util";
+import { log } from "./log";
+import { RELEASE, kubernetesProgram } from "./release";
+
+export type Flags = Record<string, string | number | boolean>;
+
+export interface PartOptions {
+  stdio?: StdioOptions;
+  env?: NodeJS.ProcessEnv;
+  /** Replaces the usual end of the whole service. */
+  onExit?: (message: string) => void;
+}
+
+export const exec = promisify(execFile);
+
+const running = new Set<ChildProcess>();
+let exiting = false;
+
+/** Starts a program that lives and dies with the launcher, as though they were one process. */
+export function startPart(name: string, program: string, args: string[], options: PartOptions = {}): ChildProcess {
+  log.info(`Running ${name} ${args.join(" ")}`);
+  const child = spawn("setpriv", ["--pdeathsig", "KILL", program, ...args], {
+    stdio: options.stdio ?? ["ignore", "inherit", "inherit"],
+    env: { ...process.env, NOTIFY_SOCKET: undefined, ...options.env },
+  });
+  running.add(child);
+  child.on("exit", () => running.delete(child));
+  child.on("close", (code, signal) => {
+    (options.onExit ?? exitWithParts)(`${name} exited: ${signal ? `signal ${signal}` : `exit status ${code}`}`);
+  });
+  return child;
+}
+
+export function startKubernetesPart(name: string, flags: Flags, extra: string[]): void {
+  // Kubernetes programs accept a version that differs from their own in the suffix only.
+  startPart(name, kubernetesProgram(name), toArguments({ version: RELEASE, ...flags }, extra));
+}
+
+/** Renders flags. Each `name=value` of a `*-arg` key replaces the flag of that name. */
+export function toArguments(flags: Flags, extra: string[]): string[] {
+  const given = extra.map((arg) => arg.replace(/^-+/, ""));
+  const replaced = new Set(given.map((arg) => arg.split("=")[0]));
+  const kept = Object.entries(flags).filter(([name]) => !replaced.has(name));
+  return [...kept.map(([name, value]) => `${name}=${value}`), ...given].map((arg) => `--${arg}`);
+}
+
+/** Ends the service. SIGKILL leaves etcd no time to hand over its leadership. */
+export function exitWithParts(reason: string): void {
+  if (exiting) return;
+  exiting = true;
+  log.fatal(reason);
+  const exits = [...running].map((child) => once(child, "exit"));
+  for (const child of running) child.kill("SIGKILL");
+  void Promise.allSettled(exits).then(() => process.exit(1));
+}
+
+/** systemd-notify speaks in the name of its parent, the unit's main process. */
+export async function notifyReady(): Promise<void> {
+  if (process.env.NOTIFY_SOCKET) await exec("systemd-notify", ["--ready"]);
+}

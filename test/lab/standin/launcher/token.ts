@@ -1,0 +1,54 @@
+import { createHash, randomBytes } from "node:crypto";
+import { existsSync } from "node:fs";
+import { tlsPath } from "./certificates";
+import type { Config } from "./config";
+import { read, write } from "./files";
+import { Client } from "./http";
+import { messageOf } from "./log";
+
+export interface Passwords {
+  server: string;
+  node: string;
+}
+
+const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
+
+function parseToken(token: string): { caHash?: string; user?: string; password: string } {
+  if (!token.startsWith("K10")) return { password: token };
+  const [, caHash, user, password] = /^K10([0-9a-f]{64})?::([^:]+):(.+)$/.exec(token) ?? [];
+  if (!password) throw new Error("invalid token format");
+  return { caHash, user, password };
+}
+
+/** Trusts a server if its CA has the hash that the token names. A bare password logs in as `defaultUser`. */
+export async function connectWithToken(origin: string, token: string, defaultUser: string): Promise<Client> {
+  const { caHash, user = defaultUser, password } = parseToken(token);
+  const ca = await new Client(origin, { rejectUnauthorized: false, keepAlive: false })
+    .text("GET", "/cacerts")
+    .catch((error) => {
+      throw new Error(`failed to get CA certs: ${messageOf(error)}`);
+    });
+  if (caHash && caHash !== sha256(ca)) {
+    throw new Error(`token CA hash does not match the Cluster CA certificate hash: ${caHash} != ${sha256(ca)}`);
+  }
+  return new Client(origin, { ca }, `${user}:${password}`);
+}
+
+/** Settles a server's passwords and writes its token files. */
+export function ensureTokens(config: Config, hasData: boolean): Passwords {
+  const file = config.path("server/token");
+  const passwordOf = (token?: string): string | undefined => token && parseToken(token).password;
+  const stored = passwordOf(existsSync(file) ? read(file).trim() : undefined);
+  const server = passwordOf(config.secret("token")) ?? stored ?? randomBytes(16).toString("hex");
+  if (hasData && stored && server !== stored) {
+    throw new Error("bootstrap data already found and encrypted with different token");
+  }
+  const node = passwordOf(config.secret("agent-token")) ?? server;
+
+  const prefix = `K10${sha256(read(tlsPath(config, "server-ca.crt")))}::`;
+  const serverToken = `${prefix}server:${server}\n`;
+  write(file, serverToken);
+  write(config.path("server/node-token"), serverToken);
+  write(config.path("server/agent-token"), node === server ? serverToken : `${prefix}node:${node}\n`);
+  return { server, node };
+}
