@@ -1,4 +1,4 @@
-import { copyFileSync, existsSync, mkdirSync, statfsSync } from "node:fs";
+import { copyFileSync, cpSync, existsSync, mkdirSync, statfsSync } from "node:fs";
 import { join } from "node:path";
 import { prepareBase } from "./base";
 import { aptInstall } from "./cache";
@@ -73,8 +73,7 @@ async function makeSeed(image: string): Promise<void> {
   await run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", KEY_FILE]);
   copyFileSync(`${KEY_FILE}.pub`, join(SEED_DIR, "authorized_keys"));
   copyFileSync(image, join(SEED_DIR, "busybox.tar"));
-  for (const script of ["first-boot.sh", "runc.sh"])
-    copyFileSync(join(__dirname, "host", script), join(SEED_DIR, script));
+  cpSync(join(__dirname, "host"), SEED_DIR, { recursive: true });
 }
 
 async function removeEverything(): Promise<void> {

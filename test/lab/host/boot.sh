@@ -57,13 +57,13 @@ while [ $# -gt 0 ]; do
   shift 2
 done
 
+echo "$name" >/proc/sys/kernel/hostname
 if [ ! -e "$disk/installed" ]; then
   cp -RLT "$seed" "$root/usr/local/share/lab"
   chroot "$root" sh /usr/local/share/lab/first-boot.sh "$name"
   touch "$disk/installed"
 fi
 
-echo "$name" >/proc/sys/kernel/hostname
 cd "$root"
 mkdir run/machine
 pivot_root . run/machine

@@ -39,6 +39,7 @@ for unit in containerd.service systemd-sysctl.service systemd-binfmt.service sys
 done
 
 ln -s /usr/lib/cni/* /usr/local/sbin/
+install -m 755 "$seed/flannel.sh" /usr/local/sbin/flannel
 mv /usr/sbin/runc /usr/sbin/runc.real
 install -m 755 "$seed/runc.sh" /usr/sbin/runc
 
