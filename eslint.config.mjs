@@ -6,7 +6,17 @@ import ts from "typescript-eslint";
 const layer = (folder, above) => ({
   files: [`lib/${folder}/**`],
   rules: {
-    "no-restricted-imports": ["error", { patterns: [{ regex: `^(\\.\\./)+(${above.join("|")})(/|$)`, message: "Imports point one way: see docs/architecture.md." }] }],
+    "no-restricted-imports": [
+      "error",
+      {
+        patterns: [
+          {
+            regex: `^(\\.\\./)+(${above.join("|")})(/|$)`,
+            message: "Imports point one way: see docs/architecture.md.",
+          },
+        ],
+      },
+    ],
   },
 });
 

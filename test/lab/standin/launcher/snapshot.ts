@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { type Config, loadConfig } from "./config";
 import type { EtcdClient } from "./etcd-client";
 import { read, write } from "./files";
+import { KEYS } from "./keys";
 import { log, messageOf, notImitated } from "./log";
 import { connectWithToken } from "./token";
 
@@ -13,6 +14,7 @@ export interface SnapshotRequest {
 /** `k3s etcd-snapshot save` asks the running server, on the default port whatever the config says. */
 export async function runSnapshotCommand([action, ...args]: string[]): Promise<void> {
   if (action !== "save") throw notImitated(`"k3s etcd-snapshot ${action ?? ""}"`);
+  if (args.includes("--help")) return console.log([...KEYS["etcd-snapshot"]].map((key) => `   --${key}`).join("\n"));
   const config = loadConfig("etcd-snapshot", args);
   const token = config.get("etcd-token") ?? read(config.path("server/token")).trim();
   const server = await connectWithToken(config.get("etcd-server") ?? "https://127.0.0.1:6443", token, "server");

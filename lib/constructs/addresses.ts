@@ -1,0 +1,43 @@
+import { createHash } from "node:crypto";
+import { TerraformStack } from "cdktf";
+import type { Construct } from "constructs";
+
+/** The prefix of a cluster's resource names. It has no "_", so that two clusters' names cannot meet. */
+export function clusterId(cluster: Construct): string {
+  const stack = TerraformStack.of(cluster);
+  const path = cluster.node.scopes.slice(stack.node.scopes.length).map((scope) => scope.node.id);
+  const joined = path.join("/");
+  if (/^[A-Za-z][A-Za-z0-9-]*$/.test(joined)) return joined;
+  const readable = joined.replace(/[^A-Za-z0-9]+/g, "-").replace(/^[^A-Za-z]+/, "") || "k3s";
+  return `${readable}-${createHash("sha256").update(joined).digest("hex").slice(0, 8)}`;
+}
+
+/** A cluster's resource addresses. They are in users' state, so none may ever change. */
+export class Addresses {
+  readonly membership: string;
+  readonly intent: string;
+  readonly marker: string;
+  readonly preflight: string;
+  readonly bootstrap: string;
+  readonly ready: string;
+  readonly fetch: string;
+  readonly credentials: string;
+  readonly kubeconfig: string;
+
+  constructor(readonly id: string) {
+    this.membership = `terraform_data.${id}_membership`;
+    this.intent = `null_resource.${id}_destroy_intent`;
+    this.marker = `null_resource.${id}_destroy_guard`;
+    this.preflight = `null_resource.${id}_preflight`;
+    this.bootstrap = `null_resource.${id}_bootstrap`;
+    this.ready = `null_resource.${id}_ready`;
+    this.fetch = `null_resource.${id}_fetch_credentials`;
+    this.credentials = `null_resource.${id}_credentials`;
+    this.kubeconfig = `local_sensitive_file.${id}_kubeconfig`;
+  }
+
+  /** A valid name has no "_", so writing its dots that way keeps names apart. */
+  step(kind: "node" | "pool", name: string): string {
+    return `null_resource.${this.id}_${kind}_${String(name).replace(/[^a-z0-9-]/g, "_")}`;
+  }
+}

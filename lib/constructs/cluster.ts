@@ -1,0 +1,158 @@
+import { join } from "node:path";
+import {
+  Annotations,
+  dependable,
+  type ITerraformDependable,
+  ref,
+  TerraformAsset,
+  type TerraformResource,
+  TerraformStack,
+  Token,
+} from "cdktf";
+import { Construct } from "constructs";
+import type { Description } from "../spec/description";
+import { problemsIn } from "../spec/problems";
+import { Addresses, clusterId } from "./addresses";
+import { Graph } from "./graph";
+import { K3sAgent, K3sAgentPool, K3sServer } from "./nodes";
+import { locateProject } from "./project";
+import type { K3sAgentPoolProps, K3sClusterProps, K3sNodeProps } from "./props";
+import { ensureProvider, LateBlocks, LateResource } from "./resources";
+import { idFor, type ListName, listOf, rosters } from "./roster";
+import { isToken, snapshot } from "./tokens";
+import { warningsFor } from "./warnings";
+
+/** This file is two folders deep in the source, and one in the package. */
+const RUNNER = join(__dirname, __dirname.endsWith("constructs") ? "../../dist" : ".", "runner.cjs");
+
+/** A k3s cluster on hosts that are reached over SSH. */
+export class K3sCluster extends Construct {
+  /** The resource that completes once every node is healthy. Depend on it to use the cluster. */
+  readonly ready: TerraformResource;
+  /** The admin kubeconfig, as YAML. It is sensitive, and is stored in state. */
+  readonly kubeconfig: string;
+  /** The URL of the Kubernetes API. */
+  readonly endpoint: string;
+  /** The certificate of the API's authority, as PEM. Terraform treats it as sensitive. */
+  readonly caCertificate: string;
+  /** The admin's client certificate, as PEM. Terraform treats it as sensitive. */
+  readonly clientCertificate: string;
+  /** The admin's private key, as PEM. It is sensitive, and is stored in state. */
+  readonly clientKey: string;
+
+  private readonly addresses: Addresses;
+  private readonly runner: TerraformAsset;
+  private readonly description: Record<ListName, object[]>;
+  private readonly members: Record<ListName, Construct[]> = { servers: [], agents: [], agentPools: [] };
+  private readonly dependencies = new Set<ITerraformDependable>();
+  /** The graph, or the problems that prevent it. Adding a node clears it. */
+  private outcome?: Graph | string[];
+
+  constructor(scope: Construct, id: string, { servers, agents, agentPools, dependsOn, ...props }: K3sClusterProps) {
+    super(scope, id);
+    const addresses = (this.addresses = new Addresses(clusterId(this)));
+    this.description = { ...(snapshot(props) as object), servers: [], agents: [], agentPools: [] };
+    this.runner = new TerraformAsset(this, "Runner", { path: RUNNER, assetHash: "current" });
+    this.extend(dependsOn);
+
+    ensureProvider(this, "null");
+    this.resource(this, "Membership", addresses.membership);
+    this.resource(this, "DestroyIntent", addresses.intent);
+    this.resource(this, "DestroyGuard", addresses.marker);
+    this.resource(this, "Preflight", addresses.preflight);
+    this.resource(this, "Bootstrap", addresses.bootstrap);
+    this.ready = this.resource(this, "Ready", addresses.ready);
+    this.resource(this, "FetchCredentials", addresses.fetch);
+    this.resource(this, "Credentials", addresses.credentials);
+    if (props.kubeconfigPath !== undefined) {
+      ensureProvider(this, "local");
+      this.resource(this, "Kubeconfig", addresses.kubeconfig);
+    }
+    new LateBlocks(this, "Locals", () => {
+      const outcome = this.build();
+      return outcome instanceof Graph ? outcome.topLevel : outcome;
+    });
+    this.node.addValidation({ validate: () => this.problems() });
+
+    const output = (expression: string): string => Token.asString(ref(expression, TerraformStack.of(this)));
+    this.kubeconfig = output(`local.${addresses.id}_kubeconfig`);
+    this.endpoint = output(`local.${addresses.id}_endpoint`);
+    this.caCertificate = output(`${addresses.credentials}.triggers.ca`);
+    this.clientCertificate = output(`${addresses.credentials}.triggers.certificate`);
+    this.clientKey = output(`${addresses.credentials}.triggers.key`);
+
+    rosters.set(this, {
+      extend: (more) => this.extend(more),
+      enrol: (member, list, entry) => {
+        this.members[list].push(member);
+        this.description[list].push(entry.description);
+        this.extend(entry.dependsOn);
+        return this.resource(member, "Step", addresses.step(list === "agentPools" ? "pool" : "node", entry.name));
+      },
+    });
+    for (const server of listOf(this, "servers", servers)) this.addServer(server);
+    for (const agent of listOf(this, "agents", agents)) this.addAgent(agent);
+    for (const pool of listOf(this, "agentPools", agentPools)) this.addAgentPool(pool);
+  }
+
+  /** The servers, in the order in which they change. */
+  get servers(): readonly K3sServer[] {
+    return [...this.members.servers] as K3sServer[];
+  }
+
+  /** All agents, in the order in which they change: those outside pools, then each pool's. */
+  get agents(): readonly K3sAgent[] {
+    const pooled = (this.members.agentPools as K3sAgentPool[]).flatMap((pool) => pool.agents);
+    return [...(this.members.agents as K3sAgent[]), ...pooled];
+  }
+
+  /** Adds a server after the others. */
+  addServer(props: K3sNodeProps): K3sServer {
+    return new K3sServer(this, idFor(this, props.name), props);
+  }
+
+  /** Adds an agent after the others that are in no pool. */
+  addAgent(props: K3sNodeProps): K3sAgent {
+    return new K3sAgent(this, idFor(this, props.name), props);
+  }
+
+  /** Adds a pool after the others. */
+  addAgentPool(props: K3sAgentPoolProps): K3sAgentPool {
+    return new K3sAgentPool(this, idFor(this, props.name), props);
+  }
+
+  private extend(dependsOn: readonly ITerraformDependable[] = []): void {
+    this.outcome = undefined;
+    for (const dependency of dependsOn) this.dependencies.add(dependency);
+  }
+
+  private resource(scope: Construct, id: string, address: string): TerraformResource {
+    return new LateResource(scope, id, address, () => {
+      const outcome = this.build();
+      return outcome instanceof Graph ? outcome.resources.get(address) : undefined;
+    });
+  }
+
+  private build(): Graph | string[] {
+    if (this.outcome) return this.outcome;
+    const problems = problemsIn(this.description, isToken);
+    if (problems.length > 0) return (this.outcome = problems);
+    return (this.outcome = new Graph({
+      description: this.description as Description,
+      addresses: this.addresses,
+      project: locateProject(this),
+      runner: this.runner.path,
+      contextName: this.node.id,
+      dependsOn: [...this.dependencies].map(dependable),
+    }));
+  }
+
+  private problems(): string[] {
+    const outcome = this.build();
+    if (!(outcome instanceof Graph)) return outcome;
+    for (const warning of warningsFor(this.description as Description)) {
+      if (!this.node.metadata.some(({ data }) => data === warning)) Annotations.of(this).addWarning(warning);
+    }
+    return [];
+  }
+}

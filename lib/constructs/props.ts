@@ -1,0 +1,276 @@
+import type { IResolvable, ITerraformDependable } from "cdktf";
+
+/** Keys and values of k3s's own `config.yaml`. A later layer's scalar wins, and its lists append. */
+export type K3sConfig = Readonly<
+  Record<string, string | number | boolean | IResolvable | readonly (string | number)[] | undefined>
+>;
+
+/** How to log in to a host. */
+export interface SshOptions {
+  /**
+   * Root, or a user with password-less `sudo`.
+   * @default "root"
+   */
+  readonly user?: string;
+  /** @default 22 */
+  readonly port?: number;
+  /**
+   * The private key. `~` is your home folder, and a relative path starts at the project.
+   * @default - the SSH agent's keys, then id_ed25519, id_ecdsa and id_rsa in ~/.ssh
+   */
+  readonly privateKeyFile?: string;
+  /**
+   * How long to wait, in seconds, for a host to accept the login. A new machine needs time to boot.
+   * @default 120
+   */
+  readonly connectTimeoutSeconds?: number;
+}
+
+/** Where the install script and the binaries come from. */
+export interface InstallerOptions {
+  /**
+   * The address of the official install script.
+   * @default "https://get.k3s.io"
+   */
+  readonly scriptUrl?: string;
+  /**
+   * A copy of the install script on this machine, in place of `scriptUrl`. A relative path starts at the project.
+   * @default - none
+   */
+  readonly scriptFile?: string;
+  /**
+   * A mirror with `<version>/k3s` and `<version>/sha256sum-<arch>.txt`.
+   * @default "https://github.com/k3s-io/k3s/releases/download"
+   */
+  readonly artifactUrl?: string;
+  /**
+   * Variables for the install script and the host's downloads, such as `INSTALL_K3S_SKIP_SELINUX_RPM`.
+   * @default - none
+   */
+  readonly env?: Readonly<Record<string, string>>;
+}
+
+/** How pods are moved off a node. */
+export interface DrainOptions {
+  /**
+   * How long to wait, in seconds, for the pods to go. At the limit the node is uncordoned and the deploy fails.
+   * @default 300
+   */
+  readonly timeoutSeconds?: number;
+  /**
+   * Also evict pods with `emptyDir` volumes, whose data is then lost. Otherwise they stay through the restart.
+   * @default false
+   */
+  readonly deleteEmptyDirData?: boolean;
+  /**
+   * A label selector, such as `app!=cache`. Only the pods that match are evicted.
+   * @default - all pods
+   */
+  readonly podSelector?: string;
+}
+
+/** How a change moves through the nodes. */
+export interface RolloutOptions {
+  /**
+   * How many agents change at once: a count, or a percentage such as `"25%"`, rounded down to at least one.
+   * It never applies to servers.
+   * @default - 1 with `sequential: true`, otherwise all
+   */
+  readonly maxUnavailable?: number | string;
+  /**
+   * A time such as `"2027-01-31T02:00:00Z"`. The first deploy after it restarts each node that last started before it.
+   * @default - none
+   */
+  readonly restartAfter?: string;
+  /**
+   * Hold every node as it is. Empty hosts still join, at the version that the servers run.
+   * @default false
+   */
+  readonly paused?: boolean;
+  /**
+   * The name of a canary. The nodes after it are held.
+   * @default - none
+   */
+  readonly pauseAfter?: string;
+  /**
+   * How long to wait, in seconds, for a node to prove healthy, and for each hook.
+   * @default 300
+   */
+  readonly nodeTimeoutSeconds?: number;
+  /**
+   * Pass an object, even `{}`, to drain each node before it restarts. `false` never drains.
+   * @default - a restart does not drain, since pods keep running through it; a removal does
+   */
+  readonly drain?: false | DrainOptions;
+}
+
+/**
+ * Shell scripts that run as root on the host, with `NODE_NAME` and `NODE_ROLE` set. A failure stops the rollout.
+ * An interrupted deploy may run one again. Changing a hook restarts nothing.
+ */
+export interface Hooks {
+  /**
+   * Prepares the host, before the first install and before each later change.
+   * @default - none
+   */
+  readonly beforeInstall?: string;
+  /**
+   * Runs after the drain, before k3s restarts. A first install does not run it.
+   * @default - none
+   */
+  readonly beforeRestart?: string;
+  /**
+   * Undoes `beforeRestart`, once k3s is healthy again or the restart is called off.
+   * @default - none
+   */
+  readonly afterRestart?: string;
+  /**
+   * Your own readiness check after an install or a restart. It is tried until it passes or the node's time is up.
+   * @default - none
+   */
+  readonly ready?: string;
+  /**
+   * Runs before k3s is uninstalled. It must be a literal, and is stored in state.
+   * @default - none
+   */
+  readonly beforeUninstall?: string;
+}
+
+/** Settings that merge field by field: cluster, then pool, then node. */
+export interface LayeredProps {
+  /** @default - root on port 22, with the SSH agent or your default keys */
+  readonly ssh?: SshOptions;
+  /** @default - none */
+  readonly hooks?: Hooks;
+  /**
+   * The environment of the k3s service. A change restarts the node.
+   * @default - none
+   */
+  readonly env?: Readonly<Record<string, string>>;
+  /**
+   * Keys of k3s's `config.yaml`. A change restarts the node.
+   * @default - none
+   */
+  readonly config?: K3sConfig;
+  /**
+   * Resources that must exist before any host is contacted.
+   * @default - none
+   */
+  readonly dependsOn?: readonly ITerraformDependable[];
+}
+
+/** One server or agent. */
+export interface K3sNodeProps extends LayeredProps {
+  /** The Node's name and the node's identity, as a literal. Renaming a node removes it and adds another. */
+  readonly name: string;
+  /** The IP address or DNS name for SSH. */
+  readonly host: string;
+  /**
+   * Any value that changes when the machine is made anew, such as its instance id. A new one permits a new host key.
+   * @default - none
+   */
+  readonly machineId?: string;
+  /**
+   * The IP address that the other nodes reach this one at.
+   * @default - k3s's choice: the address of `flannel-iface`, or of the default route's interface
+   */
+  readonly privateAddress?: string;
+  /**
+   * Labels of the Node, kept in step without a restart.
+   * @default - none
+   */
+  readonly labels?: Readonly<Record<string, string>>;
+  /**
+   * Annotations of the Node, kept in step without a restart.
+   * @default - none
+   */
+  readonly annotations?: Readonly<Record<string, string>>;
+  /**
+   * Taints as `key=value:Effect` or `key:Effect`, there from registration and kept in step without a restart.
+   * @default - none
+   */
+  readonly taints?: readonly string[];
+  /**
+   * Never contact this host, so that a deploy can pass one that is offline.
+   * @default false
+   */
+  readonly paused?: boolean;
+}
+
+/** A group of agents that share settings and one Terraform resource. */
+export interface K3sAgentPoolProps extends LayeredProps {
+  /** The pool's name, as a literal. */
+  readonly name: string;
+  /** The pool's agents, in the order in which they change. */
+  readonly agents: readonly K3sNodeProps[];
+  /**
+   * An exact k3s release, no newer than the cluster's.
+   * @default - the cluster's
+   */
+  readonly version?: string;
+  /**
+   * Labels of each of its Nodes.
+   * @default - none
+   */
+  readonly labels?: Readonly<Record<string, string>>;
+  /**
+   * Taints of each of its Nodes.
+   * @default - none
+   */
+  readonly taints?: readonly string[];
+  /** @default - the cluster's, field by field */
+  readonly rollout?: RolloutOptions;
+}
+
+/** A whole cluster. */
+export interface K3sClusterProps extends LayeredProps {
+  /** An exact k3s release, such as `"v1.33.4+k3s1"`. */
+  readonly version: string;
+  /**
+   * Change one node at a time, each proved healthy before the next. With `false`, nodes of one role change side by
+   * side, and the API is down while the servers restart.
+   * @default false
+   */
+  readonly sequential?: boolean;
+  /** The servers, in the order in which they change. The first founds the cluster and is the kubeconfig's address. */
+  readonly servers: readonly K3sNodeProps[];
+  /**
+   * The agents, which change after the servers.
+   * @default - none
+   */
+  readonly agents?: readonly K3sNodeProps[];
+  /**
+   * Pools of agents, which change after `agents`.
+   * @default - none
+   */
+  readonly agentPools?: readonly K3sAgentPoolProps[];
+  /**
+   * `config.yaml` keys for servers, on top of `config`.
+   * @default - none
+   */
+  readonly serverConfig?: K3sConfig;
+  /**
+   * `config.yaml` keys for agents, on top of `config`.
+   * @default - none
+   */
+  readonly agentConfig?: K3sConfig;
+  /** @default - the official script and releases */
+  readonly installer?: InstallerOptions;
+  /**
+   * Where the cluster keeps its data. A cluster on `"sqlite"` cannot grow beyond one server.
+   * @default "etcd"
+   */
+  readonly datastore?: "etcd" | "sqlite";
+  /** @default - see each field */
+  readonly rollout?: RolloutOptions;
+  /**
+   * What destroying the stack does to the hosts.
+   * @default "Uninstall"
+   */
+  readonly removalPolicy?: "Uninstall" | "Retain";
+  /**
+   * Where to write the admin kubeconfig, with mode 0600. A relative path starts at the project.
+   * @default - no file is written
+   */
+  readonly kubeconfigPath?: string;
+}

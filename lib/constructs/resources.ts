@@ -1,0 +1,84 @@
+import { LocalProvider } from "@cdktf/provider-local/lib/provider";
+import { NullProvider } from "@cdktf/provider-null/lib/provider";
+import { Lazy, TerraformElement, TerraformProvider, TerraformResource, TerraformStack } from "cdktf";
+import type { Construct } from "constructs";
+
+/** The arguments of a Terraform block, in Terraform's own JSON syntax. */
+export type Block = Readonly<Record<string, unknown>>;
+
+/** A resource with a fixed address, whose arguments are worked out at synth, once all nodes have been added. */
+export class LateResource extends TerraformResource {
+  constructor(
+    scope: Construct,
+    id: string,
+    address: string,
+    private readonly block: () => Block | undefined,
+  ) {
+    const [type, name] = address.split(".") as [string, string];
+    super(scope, id, { terraformResourceType: type });
+    this.overrideLogicalId(name);
+  }
+
+  override toTerraform(): unknown {
+    const output = super.toTerraform() as { resource?: Record<string, Record<string, Block>> };
+    const ofType = output.resource?.[this.terraformResourceType];
+    const theirs = ofType?.[this.friendlyUniqueId];
+    if (ofType && theirs) {
+      const ours = this.block() ?? {};
+      const dependsOn = [ours.depends_on ?? [], theirs.depends_on ?? []].flat();
+      const set = Object.entries(theirs).filter(([, value]) => value !== undefined);
+      ofType[this.friendlyUniqueId] = { ...ours, ...Object.fromEntries(set), depends_on: dependsOn };
+    }
+    return output;
+  }
+}
+
+/** Top-level blocks, such as locals, that are worked out at synth. `produce` gives a list of problems instead. */
+export class LateBlocks extends TerraformElement {
+  constructor(
+    scope: Construct,
+    id: string,
+    private readonly produce: () => Block | string[],
+  ) {
+    super(scope, id);
+  }
+
+  override toTerraform(): unknown {
+    const blocks = this.produce();
+    if (!Array.isArray(blocks)) return blocks;
+    // Validation reports the problems after the preparing pass. This is for callers that skip validation.
+    const refusal = Lazy.anyValue({
+      produce: ({ preparing }) => {
+        if (!preparing) throw new Error(`[${this.node.scope!.node.path}] ${blocks.join("\n")}`);
+      },
+    });
+    return { locals: { refusal } };
+  }
+}
+
+function hasRival(provider: TerraformProvider): boolean {
+  return TerraformStack.of(provider)
+    .allProviders()
+    .some(
+      (other) => other !== provider && other.terraformResourceType === provider.terraformResourceType && !other.alias,
+    );
+}
+
+// A stack may have one unaliased provider of a kind. These give way to the user's, wherever that is declared.
+class FallbackNullProvider extends NullProvider {
+  override toTerraform(): unknown {
+    return hasRival(this) ? {} : super.toTerraform();
+  }
+}
+
+class FallbackLocalProvider extends LocalProvider {
+  override toTerraform(): unknown {
+    return hasRival(this) ? {} : super.toTerraform();
+  }
+}
+
+export function ensureProvider(scope: Construct, kind: "null" | "local"): void {
+  const stack = TerraformStack.of(scope);
+  const id = `cdktf-k3s-${kind}`;
+  if (!stack.node.tryFindChild(id)) new (kind === "null" ? FallbackNullProvider : FallbackLocalProvider)(stack, id);
+}

@@ -1,0 +1,44 @@
+import type { ITerraformDependable, TerraformResource } from "cdktf";
+import type { Construct } from "constructs";
+import type { K3sAgent, K3sAgentPool, K3sServer } from "./nodes";
+
+/** The side of a cluster or pool that its nodes talk to. It stays out of the public API. */
+export interface Roster {
+  /** Takes in a node or pool with a snapshot of its props, and returns its step. */
+  enrol(member: K3sServer | K3sAgent | K3sAgentPool, list: ListName, entry: Entry): TerraformResource;
+  /** Notes that a pool's list has changed. */
+  extend(dependsOn: Entry["dependsOn"]): void;
+}
+
+export type ListName = "servers" | "agents" | "agentPools";
+
+export interface Entry {
+  readonly name: string;
+  readonly description: object;
+  readonly dependsOn?: readonly ITerraformDependable[];
+}
+
+export const rosters = new WeakMap<Construct, Roster>();
+
+/** The roster of the nearest cluster or pool around `scope`. */
+export function rosterOf(scope: Construct, kind: string): Roster {
+  const owner = scope.node.scopes.findLast((construct) => rosters.has(construct));
+  if (!owner)
+    throw new Error(
+      `A ${kind} needs a K3sCluster as its scope, but got "${scope.node.path}". Pass the cluster as the first argument.`,
+    );
+  return rosters.get(owner)!;
+}
+
+/** A construct id for a listed node. A bad or repeated name gets a spare one, so that validation can report it. */
+export function idFor(scope: Construct, name: unknown): string {
+  const usable = typeof name === "string" && /^[a-z0-9.-]+$/.test(name) && !scope.node.tryFindChild(name);
+  return usable ? name : `Invalid${scope.node.children.length}`;
+}
+
+/** A list prop's items. Without types, a caller can pass anything. */
+export function listOf<T>(scope: Construct, prop: string, list: readonly T[] | undefined): readonly T[] {
+  const given: unknown = list ?? [];
+  if (Array.isArray(given) && given.every((item) => typeof item === "object" && item !== null)) return list ?? [];
+  throw new Error(`[${scope.node.path}] ${prop}: must be a list of objects written out at synth, each with a \`name\``);
+}

@@ -1,0 +1,80 @@
+import { Token, Tokenization } from "cdktf";
+
+/** Whether a value of a snapshot holds a Terraform token. */
+export function isToken(value: unknown): boolean {
+  if (Array.isArray(value)) return value.length > 0 && value.every(isToken);
+  return typeof value === "string" && Token.isUnresolved(value);
+}
+
+/** A copy of props as plain data, with each kind of token as a string token and no `undefined` fields. */
+export function snapshot(value: unknown): unknown {
+  if (typeof value === "string" || value === null || value === undefined) return value;
+  if (Array.isArray(value)) {
+    const [list] = value.length === 1 ? Tokenization.reverse(value) : [];
+    return list ? [Token.asString(list)] : value.map(snapshot);
+  }
+  if (Token.isUnresolved(value)) return Token.asString(value);
+  if (typeof value !== "object") return value;
+  const fields = Object.entries(value).filter(([, field]) => field !== undefined);
+  return Object.fromEntries(fields.map(([key, field]) => [key, snapshot(field)]));
+}
+
+/** Literal text for a Terraform template, where `${` and `%{` would start an expression. */
+export function escapeTemplate(text: string): string {
+  return text.replace(/\$+(?=\{|$)|%+(?=\{)/g, (signs) => `\${"${signs}"}`);
+}
+
+/** JSON in which nothing is left for Terraform to interpret or to normalize. */
+function inertJson(value: unknown): string {
+  return JSON.stringify(value).replace(
+    /[$%](?=\{)|[^\x20-\x7e]/g,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** A string in Terraform's expression syntax. */
+function quote(text: string): string {
+  const escape = (char: string): string => `\\U${char.codePointAt(0)!.toString(16).padStart(8, "0")}`;
+  return `"${text.replace(/["\\$%]|[^\x20-\x7e]/gu, escape)}"`;
+}
+
+/** How CDKTF writes a string token or a number token inside a string. */
+const ENCODED_TOKEN = /(\$\{TfToken\[[\w:.-]+\]\}|-1\.\d{10,16}e\+289)/;
+
+/** Writes snapshots into Terraform templates. Tokens are collected in one local, so that they never meet user text. */
+export class Templates {
+  /** The value of the local. */
+  readonly values: string[] = [];
+  private readonly indexes = new Map<string, number>();
+
+  constructor(private readonly local: string) {}
+
+  /** A Terraform expression for a scalar. */
+  expression(value: unknown): string {
+    if (typeof value !== "string") return JSON.stringify(value);
+    const parts = value.split(ENCODED_TOKEN).filter((part) => part !== "");
+    const expressions = parts.map((part) => (isToken(part) ? this.reference(part) : quote(part)));
+    return expressions.length === 1 ? expressions[0]! : `join("", [${expressions.join(", ")}])`;
+  }
+
+  private reference(token: string): string {
+    if (!this.indexes.has(token)) this.indexes.set(token, this.values.push(token) - 1);
+    return `local.${this.local}[${this.indexes.get(token)}]`;
+  }
+
+  /** A template that gives the value as JSON. Keys are sorted, so that their order in the source changes nothing. */
+  json(value: unknown): string {
+    if (Array.isArray(value)) return `[${value.map((item) => this.json(item)).join(",")}]`;
+    if (typeof value === "object" && value !== null) {
+      const fields = Object.entries(value).filter(([, field]) => field !== undefined);
+      fields.sort(([a], [b]) => (a < b ? -1 : 1));
+      return `{${fields.map(([key, field]) => `${inertJson(key)}:${this.json(field)}`).join(",")}}`;
+    }
+    return isToken(value) ? `\${jsonencode(${this.expression(value)})}` : inertJson(value);
+  }
+
+  /** A template that gives a string as it is, to read well in a plan. */
+  text(value: string | number): string {
+    return isToken(value) ? `\${${this.expression(value)}}` : escapeTemplate(String(value));
+  }
+}

@@ -1,0 +1,76 @@
+import type { Inherited, NodeSpec } from "../spec/cluster";
+import { SECRET_KEYS } from "../spec/config";
+import type { PoolDescription } from "../spec/description";
+import { isToken, type Templates } from "./tokens";
+
+// Triggers hold a step's wanted state and nothing else: no peers, no credentials, nothing about this library.
+// A change makes the runner look at the node. It restarts only what needs it.
+
+export type Triggers = Record<string, string>;
+
+function flatten(templates: Templates, prefix: string, values: Readonly<Record<string, unknown>>): Triggers {
+  const show = (key: string, value: unknown): string => {
+    // Terraform values here may be secrets, and triggers are stored in state.
+    const hide = isToken(value) && typeof value === "string" && (prefix === "env" || SECRET_KEYS.includes(key));
+    if (hide) return `\${sha256(jsonencode(${templates.expression(value)}))}`;
+    return typeof value === "string" && /^[ -~]*$/.test(value) && !isToken(value)
+      ? templates.text(value)
+      : templates.json(value);
+  };
+  return Object.fromEntries(Object.entries(values).map(([key, value]) => [`${prefix}.${key}`, show(key, value)]));
+}
+
+function settings(
+  templates: Templates,
+  wanted: Partial<Pick<NodeSpec, "config" | "env" | "labels" | "annotations" | "taints">>,
+): Triggers {
+  return {
+    ...flatten(templates, "config", wanted.config ?? {}),
+    ...flatten(templates, "env", wanted.env ?? {}),
+    ...flatten(templates, "label", wanted.labels ?? {}),
+    ...flatten(templates, "annotation", wanted.annotations ?? {}),
+    ...(wanted.taints?.length ? { taints: templates.json(wanted.taints) } : {}),
+  };
+}
+
+function release(templates: Templates, { version, rollout: { restartAfter } }: Inherited): Triggers {
+  if (restartAfter === undefined) return { version: templates.text(version) };
+  const isPending = `timecmp(plantimestamp(), ${templates.expression(restartAfter)}) < 0`;
+  return {
+    version: templates.text(version),
+    restartAfter: `${templates.text(restartAfter)}\${${isPending} ? " (not yet)" : ""}`,
+  };
+}
+
+function machine(templates: Templates, node: NodeSpec): Triggers {
+  const fields = node.heldBy
+    ? { host: node.host, machineId: node.machineId, held: node.paused ? "never contacted" : "true" }
+    : { host: node.host, machineId: node.machineId, privateAddress: node.privateAddress };
+  return Object.fromEntries(
+    Object.entries(fields).flatMap(([key, value]) => (value === undefined ? [] : [[key, templates.text(value)]])),
+  );
+}
+
+export function nodeTriggers(templates: Templates, node: NodeSpec): Triggers {
+  if (node.heldBy) return machine(templates, node);
+  return { ...machine(templates, node), role: node.role, ...release(templates, node), ...settings(templates, node) };
+}
+
+/** What the pool's nodes share stands once, and each node adds only what is its own. */
+export function poolTriggers(
+  templates: Templates,
+  pool: PoolDescription,
+  shared: Inherited,
+  nodes: readonly NodeSpec[],
+): Triggers {
+  const own = nodes.flatMap((node, i) =>
+    Object.entries({ ...machine(templates, node), ...(node.heldBy ? {} : settings(templates, pool.agents[i]!)) }).map(
+      ([key, value]): [string, string] => [`${node.name}/${key}`, value],
+    ),
+  );
+  const allHeld = nodes.every((node) => node.heldBy);
+  return {
+    ...(allHeld ? {} : { ...release(templates, shared), ...settings(templates, shared) }),
+    ...Object.fromEntries(own),
+  };
+}

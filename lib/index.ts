@@ -1,0 +1,13 @@
+export { K3sCluster } from "./constructs/cluster";
+export { K3sAgent, K3sAgentPool, K3sServer } from "./constructs/nodes";
+export type {
+  DrainOptions,
+  Hooks,
+  InstallerOptions,
+  K3sAgentPoolProps,
+  K3sClusterProps,
+  K3sConfig,
+  K3sNodeProps,
+  RolloutOptions,
+  SshOptions,
+} from "./constructs/props";

@@ -1,0 +1,124 @@
+import { parse, stringify } from "yaml";
+import type { Strings } from "../spec/cluster";
+import { asList, type Config, type ConfigValue } from "../spec/config";
+
+const HEADER = "# Written by cdktf-k3s. A deploy overwrites changes made here.\n";
+
+/** k3s reads YAML 1.1, where a bare `no` or `0644` is not text, so every string is quoted. */
+export function renderConfig(config: Config): string {
+  const yaml = stringify(config, {
+    defaultStringType: "QUOTE_DOUBLE",
+    defaultKeyType: "PLAIN",
+    doubleQuotedAsJSON: true,
+    lineWidth: 0,
+  });
+  // YAML 1.1 takes some of these for line breaks, and forbids the rest.
+  const escaped = yaml.replace(
+    /[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]/g,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+  return HEADER + (Object.keys(config).length === 0 ? "" : escaped);
+}
+
+/** Gives nothing for a file that k3s could not read either. */
+export function parseConfig(text: string): Config | undefined {
+  try {
+    const parsed: unknown = parse(text, { uniqueKeys: false, logLevel: "error" }) ?? {};
+    if (typeof parsed !== "object" || Array.isArray(parsed)) return undefined;
+    return Object.fromEntries(
+      Object.entries(parsed as Record<string, ConfigValue | null>).map(([key, value]) => [key, value ?? ""]),
+    );
+  } catch {
+    return undefined;
+  }
+}
+
+/** Merges as k3s does: a later file replaces a key, and `key+` appends. */
+export function overlayConfigs(files: readonly Config[]): Config {
+  const merged = new Map<string, ConfigValue>();
+  for (const [key, value] of files.flatMap((file) => Object.entries(file))) {
+    const plain = key.replace(/\+$/, "");
+    merged.set(plain, key === plain ? value : [...asList(merged.get(plain)), ...asList(value)]);
+  }
+  return Object.fromEntries(merged);
+}
+
+/** Flags come after the files. They add to a key that takes a list, and replace any other. */
+export function withFlags(config: Config, flags: Config): Config {
+  const takesList = (key: string): boolean => /-arg$|^(tls-san|disable|node-label|node-taint)$/.test(key);
+  return overlayConfigs([
+    config,
+    ...Object.entries(flags).map(([key, value]) => ({ [takesList(key) ? `${key}+` : key]: value })),
+  ]);
+}
+
+/** In double quotes, systemd and a shell agree on what a backslash escapes. */
+export function renderEnv(env: Strings): string {
+  return Object.entries(env)
+    .map(([name, value]) => `${name}="${value.replace(/["\\`$]/g, "\\$&")}"\n`)
+    .join("");
+}
+
+const WORD = /(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\])+/gs;
+
+function unquote(word: string): string {
+  return word.replace(
+    /'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)/gs,
+    (_, single?: string, double?: string, escaped?: string) =>
+      single ?? double?.replace(/\\(["\\`$])/g, "$1") ?? escaped!,
+  );
+}
+
+export function parseEnv(text: string): Strings {
+  const assignments = text.matchAll(new RegExp(`^[ \\t]*(?:export +)?(\\w+)=(${WORD.source})?`, "gms"));
+  return Object.fromEntries([...assignments].map(([, name, value = ""]) => [name!, unquote(value)]));
+}
+
+const SHORT_FLAGS: Strings = {
+  s: "server",
+  t: "token",
+  d: "data-dir",
+  i: "node-ip",
+  o: "write-kubeconfig",
+  c: "config",
+};
+
+/** The flags after `k3s server` or `k3s agent` in a systemd unit, as config keys. */
+export function parseUnitFlags(unit: string): Config {
+  const command = /^ExecStart=(.*)$/m.exec(unit.replace(/\\\n/g, " "))?.[1] ?? "";
+  const words = (command.match(WORD) ?? []).map(unquote).slice(2);
+  const flags = words.flatMap((word, i): Config[] => {
+    const [, name, inline] = /^--?([^=]+)(?:=(.*))?$/s.exec(word) ?? [];
+    const next = words[i + 1];
+    return name
+      ? [{ [`${SHORT_FLAGS[name] ?? name}+`]: inline ?? (next === undefined || next.startsWith("-") ? true : next) }]
+      : [];
+  });
+  return Object.fromEntries(
+    Object.entries(overlayConfigs(flags)).map(([key, value]) => [
+      key,
+      asList(value).length === 1 ? asList(value)[0]! : value,
+    ]),
+  );
+}
+
+const ENV_FLAGS: Strings = {
+  K3S_URL: "server",
+  K3S_TOKEN: "token",
+  K3S_TOKEN_FILE: "token-file",
+  K3S_CLUSTER_INIT: "cluster-init",
+  K3S_NODE_NAME: "node-name",
+  K3S_DATA_DIR: "data-dir",
+  K3S_DATASTORE_ENDPOINT: "datastore-endpoint",
+  K3S_AGENT_TOKEN: "agent-token",
+  K3S_KUBECONFIG_MODE: "write-kubeconfig-mode",
+};
+
+/** Splits a service's environment into what stands for a config key and the rest. */
+export function splitEnv(env: Strings): { flags: Config; rest: Strings } {
+  const entries = Object.entries(env);
+  return {
+    flags: Object.fromEntries(entries.flatMap(([name, value]) => (ENV_FLAGS[name] ? [[ENV_FLAGS[name], value]] : []))),
+    rest: Object.fromEntries(entries.filter(([name]) => !ENV_FLAGS[name])),
+  };
+}

@@ -1,0 +1,132 @@
+import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from "node:http2";
+import protobuf from "protobufjs";
+import { Failure } from "../local/failure";
+import { connectTls, type Endpoint } from "./tls";
+
+export const ETCD_CLIENT_PORT = 2379;
+export const ETCD_PEER_PORT = 2380;
+
+/** The fields that we use, by their numbers in etcd's API. gRPC is the one interface that every k3s release serves. */
+const { root: messages } = protobuf.parse(`
+  syntax = "proto3";
+  message Empty {}
+  message Target { uint64 id = 1; }
+  message Key { bytes key = 1; }
+  message Header { uint64 memberId = 2; }
+  message Status { Header header = 1; uint64 leader = 4; repeated string errors = 8; bool isLearner = 10; }
+  message Member { uint64 id = 1; string name = 2; repeated string peerUrls = 3; bool isLearner = 5; }
+  message Members { repeated Member members = 2; }
+`);
+
+/** Ids have 64 bits, so they are decimal strings. */
+export interface EtcdMember {
+  readonly id: string;
+  /** Empty until the member has started. */
+  readonly name: string;
+  readonly address: string;
+  readonly isLearner: boolean;
+}
+
+export interface EtcdStatus {
+  readonly id: string;
+  readonly leader: string;
+}
+
+const CALL_MS = 3_000;
+const CHANGE_MS = 15_000;
+
+/** One member of the embedded etcd. */
+export class Etcd {
+  private session?: Promise<ClientHttp2Session>;
+
+  constructor(private readonly endpoint: Endpoint) {}
+
+  /** The members as this one knows them, with or without a quorum. */
+  async members(): Promise<EtcdMember[]> {
+    const { members } = await this.call<{ members: (EtcdMember & { peerUrls: string[] })[] }>(
+      "Cluster/MemberList",
+      "Empty",
+      {},
+      "Members",
+    );
+    return members.map(({ id, name, peerUrls, isLearner }) => ({
+      id,
+      name,
+      isLearner,
+      address: new URL(peerUrls[0]!).hostname.replace(/^\[|\]$/g, ""),
+    }));
+  }
+
+  /** Returns only if this member is a voter, with no alarm, that has just served a read which needs the quorum. */
+  async serving(): Promise<EtcdStatus> {
+    type Status = { header: { memberId: string }; leader: string; errors: string[]; isLearner: boolean };
+    const { header, leader, errors, isLearner } = await this.call<Status>("Maintenance/Status", "Empty", {}, "Status");
+    if (isLearner) throw new Failure("it is still a learner");
+    if (errors.length > 0) throw new Failure(errors.join("; "));
+    await this.call("KV/Range", "Key", { key: Buffer.from("health") }, "Empty");
+    return { id: header.memberId, leader };
+  }
+
+  /** Only the leader accepts this. */
+  async moveLeader(to: string): Promise<void> {
+    await this.call("Maintenance/MoveLeader", "Target", { id: to }, "Empty", CHANGE_MS);
+  }
+
+  async removeMember(id: string): Promise<void> {
+    await this.call("Cluster/MemberRemove", "Target", { id }, "Empty", CHANGE_MS);
+  }
+
+  private async call<T>(
+    method: string,
+    requestType: string,
+    fields: object,
+    responseType: string,
+    limitMs: number = CALL_MS,
+  ): Promise<T> {
+    const [input, output] = [messages.lookupType(requestType), messages.lookupType(responseType)];
+    const message = input.encode(input.fromObject(fields)).finish();
+    const prefix = Buffer.alloc(5);
+    prefix.writeUInt32BE(message.length, 1);
+    const answer = await this.exchange(`/etcdserverpb.${method}`, Buffer.concat([prefix, message]), limitMs);
+    return output.toObject(output.decode(answer.subarray(prefix.length)), { longs: String, defaults: true }) as T;
+  }
+
+  private async exchange(path: string, frame: Buffer, limitMs: number): Promise<Buffer> {
+    const session = await this.open();
+    return new Promise((resolve, reject) => {
+      const stream = session.request({
+        ":method": "POST",
+        ":path": path,
+        "content-type": "application/grpc",
+        te: "trailers",
+      });
+      const chunks: Buffer[] = [];
+      let outcome: IncomingHttpHeaders = {};
+      const timer = setTimeout(() => {
+        reject(new Failure(`no answer in ${limitMs / 1000} s`));
+        this.session = undefined;
+        session.close();
+        stream.close();
+      }, limitMs);
+      for (const event of ["response", "trailers"])
+        stream.on(event, (headers: IncomingHttpHeaders) => (outcome = { ...outcome, ...headers }));
+      stream.on("data", (chunk: Buffer) => chunks.push(chunk)).on("error", reject);
+      stream.on("close", () => {
+        clearTimeout(timer);
+        if (outcome["grpc-status"] === "0") resolve(Buffer.concat(chunks));
+        else reject(new Failure(String(outcome["grpc-message"] ?? "the connection was closed")));
+      });
+      stream.end(frame);
+    });
+  }
+
+  private async open(): Promise<ClientHttp2Session> {
+    const known = await this.session?.catch(() => undefined);
+    if (known && !known.closed && !known.destroyed) return known;
+    this.session = connectTls(this.endpoint, "h2").then((socket) =>
+      // Each open stream gets the error too.
+      connect("https://localhost", { createConnection: () => socket }).on("error", () => undefined),
+    );
+    return this.session;
+  }
+}

@@ -1,0 +1,86 @@
+import { Failure, indent } from "../local/failure";
+import { during } from "../local/wait";
+import type { Installer, Role, Runtime } from "../spec/cluster";
+import type { Config } from "../spec/config";
+import type { Host } from "../ssh/host";
+import { exportAll, type Script, sh, writeFile } from "../ssh/quote";
+import { renderConfig, renderEnv } from "./config-files";
+import { CONFIG_FILE, envFile, JOIN_FILE, PREVIOUS_DIR, STATE_DIR, unitFile } from "./paths";
+
+export interface Installation {
+  readonly role: Role;
+  readonly binDir: string;
+  readonly runtime: Runtime;
+  /** The keys that found or join the cluster. */
+  readonly join: Config;
+  readonly installer: Installer;
+  /** Staged paths. There is no binary when the right one is in place. */
+  readonly script: string;
+  readonly binary?: string;
+}
+
+/** Long enough for the script to install an SELinux policy. */
+const INSTALL_SECONDS = 900;
+const INSTALL_LOG = `${STATE_DIR}/install.log`;
+
+/** Replaces a file in one step. A hard link costs no time or space, where the file system allows one. */
+function replaceBinary(from: string, to: string): Script {
+  const next = `${to}.new`;
+  return sh`rm -f ${next}
+    ln ${from} ${next} 2>/dev/null || cp -p ${from} ${next}
+    chmod 755 ${next}
+    if [ ${next} -ef ${to} ]; then rm ${next}; else mv -f ${next} ${to}; fi
+    restorecon ${to} 2>/dev/null || :`;
+}
+
+/** Writes all that k3s will start from, and starts nothing: the script alone would miss a changed config, and can block for ever. */
+export async function install(
+  host: Host,
+  { role, binDir, runtime, join, installer, script, binary }: Installation,
+): Promise<void> {
+  const env = {
+    INSTALL_K3S_SKIP_DOWNLOAD: "binary",
+    ...installer.env,
+    INSTALL_K3S_SKIP_START: "true",
+    INSTALL_K3S_VERSION: runtime.version,
+    INSTALL_K3S_BIN_DIR: binDir,
+  };
+  // The script's output goes to a file, so that a lost connection cannot end it between removing and writing the unit.
+  // It passes on only some variables, and not verbatim, so the environment file is ours.
+  const steps = sh`${binary === undefined ? [] : replaceBinary(binary, `${binDir}/k3s`)}
+    ${writeFile(CONFIG_FILE, renderConfig(runtime.config))}
+    ${writeFile(JOIN_FILE, renderConfig(join))}
+    ${exportAll(env)}
+    [ -d /usr/share/selinux ] && command -v rpm >/dev/null || export INSTALL_K3S_SKIP_DOWNLOAD=true
+    sh ${script} ${role} > ${INSTALL_LOG} 2>&1 || { tail -n 15 ${INSTALL_LOG} >&2; exit 1; }
+    [ -s ${unitFile(role)} ] || { echo "the install script wrote no service" >&2; exit 1; }
+    ${writeFile(envFile(role), renderEnv(runtime.env))}
+    sync ${[`${binDir}/k3s`, CONFIG_FILE, JOIN_FILE, unitFile(role), envFile(role)]} 2>/dev/null || :`;
+  const { code, stderr } = await during(host.name, "the install script", host.attempt(steps, INSTALL_SECONDS));
+  if (code !== 0) throw new Failure(`the installation failed:\n${indent(stderr)}`);
+}
+
+function keptFiles(role: Role): [name: string, path: string][] {
+  return [
+    ["config.yaml", CONFIG_FILE],
+    ["join.yaml", JOIN_FILE],
+    ["unit", unitFile(role)],
+    ["env", envFile(role)],
+  ];
+}
+
+/** Keeps the binary and the files that k3s starts from, to go back to. */
+export async function keepPrevious(host: Host, role: Role, binDir: string): Promise<void> {
+  await host.run(sh`rm -rf ${PREVIOUS_DIR}
+    mkdir -p ${PREVIOUS_DIR}; chmod 700 ${PREVIOUS_DIR}; cd ${PREVIOUS_DIR}
+    ln ${binDir}/k3s k3s 2>/dev/null || cp -p ${binDir}/k3s k3s
+    ${keptFiles(role).map(([name, path]) => sh`[ ! -f ${path} ] || cp -p ${path} ${name}`)}`);
+}
+
+export async function restorePrevious(host: Host, role: Role, binDir: string): Promise<void> {
+  await host.run(sh`cd ${PREVIOUS_DIR}
+    ${replaceBinary(`${PREVIOUS_DIR}/k3s`, `${binDir}/k3s`)}
+    ${keptFiles(role).map(([name, path]) => sh`if [ -f ${name} ]; then cp -p ${name} ${path}; else rm -f ${path}; fi`)}
+    systemctl daemon-reload
+    systemctl enable ${unitFile(role)} 2>/dev/null`);
+}

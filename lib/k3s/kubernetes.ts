@@ -1,0 +1,107 @@
+import { Agent, type ClientRequestArgs, request } from "node:http";
+import type { Duplex } from "node:stream";
+import { text } from "node:stream/consumers";
+import { Failure } from "../local/failure";
+import { connectTls, type Endpoint } from "./tls";
+
+/** The API answered, and said no. */
+export class ApiError extends Failure {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+class TunnelAgent extends Agent {
+  constructor(private readonly endpoint: Endpoint) {
+    // Without forwarding, each connection takes one of sshd's ten sessions.
+    super({ keepAlive: true, maxSockets: 3 });
+  }
+
+  override createConnection(_: ClientRequestArgs, done: (error: Error | null, socket: Duplex) => void): undefined {
+    connectTls(this.endpoint, "http/1.1").then(
+      (socket) => done(null, socket),
+      (error: Error) => done(error, undefined as never),
+    );
+  }
+}
+
+const REQUEST_MS = 10_000;
+
+function explain(body: string): string {
+  const failedChecks = [...body.matchAll(/\[-\](\S+)/g)].map((match) => match[1]);
+  if (failedChecks.length > 0) return `these checks fail: ${failedChecks.join(", ")}`;
+  try {
+    const { message, details } = JSON.parse(body) as { message: string; details?: { causes?: { message: string }[] } };
+    return details?.causes?.[0]?.message ?? message;
+  } catch {
+    return body.trim().slice(0, 200);
+  }
+}
+
+/** One server's Kubernetes API, over connections that are kept open through SSH. */
+export class Kubernetes {
+  private readonly agent: Agent;
+
+  constructor(endpoint: Endpoint) {
+    this.agent = new TunnelAgent(endpoint);
+  }
+
+  /** Returns when this server's own API server is ready, and throws what is not. */
+  async readyz(): Promise<void> {
+    await this.send("GET", "/readyz");
+  }
+
+  /** Gives nothing for an object that does not exist. */
+  async get<T>(path: string): Promise<T | undefined> {
+    return this.ifFound(this.send("GET", path).then((body) => JSON.parse(body) as T));
+  }
+
+  async list<T>(path: string, query: Readonly<Record<string, string>> = {}): Promise<T[]> {
+    return (JSON.parse(await this.send("GET", `${path}?${new URLSearchParams(query).toString()}`)) as { items: T[] })
+      .items;
+  }
+
+  async patch(path: string, mergePatch: object): Promise<void> {
+    await this.send("PATCH", path, mergePatch);
+  }
+
+  async post(path: string, body: object): Promise<void> {
+    await this.ifFound(this.send("POST", path, body));
+  }
+
+  async delete(path: string): Promise<void> {
+    await this.ifFound(this.send("DELETE", path));
+  }
+
+  private ifFound<T>(response: Promise<T>): Promise<T | undefined> {
+    return response.catch((error: unknown) => {
+      if (error instanceof ApiError && error.status === 404) return undefined;
+      throw error;
+    });
+  }
+
+  private send(method: string, path: string, body?: object): Promise<string> {
+    const headers = {
+      "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
+      "user-agent": "cdktf-k3s",
+    };
+    let timer: NodeJS.Timeout;
+    return new Promise<string>((resolve, reject) => {
+      const call = request({ agent: this.agent, host: "localhost", method, path, headers }, (response) => {
+        const status = response.statusCode!;
+        text(response).then(
+          (answer) => (status < 300 ? resolve(answer) : reject(new ApiError(status, explain(answer)))),
+          reject,
+        );
+      });
+      timer = setTimeout(() => {
+        reject(new Failure(`the API gave no answer in ${REQUEST_MS / 1000} s`));
+        call.destroy();
+      }, REQUEST_MS);
+      call.on("error", reject).end(body && JSON.stringify(body));
+    }).finally(() => clearTimeout(timer));
+  }
+}

@@ -1,0 +1,84 @@
+import type { Role } from "../spec/cluster";
+import type { Host } from "../ssh/host";
+import { type Script, sh } from "../ssh/quote";
+import { serviceName } from "./paths";
+
+export interface ServiceStatus {
+  /** systemd's word: `active`, `activating`, `failed`… */
+  readonly state: string;
+  /** How often systemd has started it again by itself. */
+  readonly restarts: number;
+  /** Names the running process, and no other process ever. Empty when there is none. */
+  readonly process: string;
+  /** How long that process has run. */
+  readonly ageMs: number;
+  /** The host's clock, which also stamps its Lease and its conditions. */
+  readonly nowMs: number;
+}
+
+const TICK_MS = 10;
+
+/** Prints the id of the service's process, or nothing. */
+export function processId(role: Role): Script {
+  return sh`pid=$(systemctl show -p MainPID ${serviceName(role)} | cut -d= -f2)
+    ticks=$(sed 's/.*) //' "/proc/$pid/stat" 2>/dev/null | cut -d' ' -f20)
+    [ -z "$ticks" ] || echo "$(cat /proc/sys/kernel/random/boot_id)/$pid/$ticks"`;
+}
+
+export function statusScript(role: Role): Script {
+  return sh`echo "Process=$(${processId(role)})"
+    systemctl show -p ActiveState -p NRestarts ${serviceName(role)}
+    read -r uptime _ < /proc/uptime
+    echo "Uptime=$uptime"
+    date +Now=%s.%N`;
+}
+
+export function parseStatus(output: string): ServiceStatus {
+  const field = (name: string): string => new RegExp(`^${name}=(.*)$`, "m").exec(output)?.[1] ?? "";
+  const process = field("Process");
+  return {
+    state: field("ActiveState") || "unknown",
+    restarts: Number(field("NRestarts")),
+    process,
+    ageMs: process === "" ? 0 : Number(field("Uptime")) * 1000 - Number(process.split("/")[2]) * TICK_MS,
+    // BusyBox's date prints no fraction.
+    nowMs: parseFloat(field("Now")) * 1000,
+  };
+}
+
+export async function serviceStatus(host: Host, role: Role): Promise<ServiceStatus> {
+  return parseStatus(await host.run(statusScript(role), 15));
+}
+
+/** Returns at once. A plain restart would block for as long as a server has no quorum. */
+export async function restartService(host: Host, role: Role): Promise<void> {
+  await host.run(sh`systemctl --no-block restart ${serviceName(role)}`);
+}
+
+export async function stopService(host: Host, role: Role): Promise<void> {
+  await host.run(sh`systemctl stop ${serviceName(role)} || ! systemctl is-active -q ${serviceName(role)}`, 150);
+}
+
+/** Lets the process run on, but keeps systemd and a reboot from starting another. */
+export async function forbidStart(host: Host, binDir: string): Promise<void> {
+  await host.run(sh`[ ! -f ${binDir}/k3s ] || chmod a-x ${binDir}/k3s`);
+}
+
+export async function allowStart(host: Host, binDir: string): Promise<void> {
+  await host.run(sh`chmod 755 ${binDir}/k3s`);
+}
+
+/** The journal's last lines. k3s can print a long trace or its usage after the cause, so the last errors come too. */
+export async function journalTail(host: Host, role: Role): Promise<string> {
+  const lines = (await host.run(sh`journalctl -u ${serviceName(role)} -n 400 --no-pager -q -o cat`))
+    .trimEnd()
+    .split("\n");
+  const cause = /level=fatal|^Error:|^F\d{4} |^panic:|Incorrect Usage/;
+  const causes = lines
+    .slice(0, -12)
+    .filter((line) => cause.test(line))
+    .slice(-2);
+  return [...causes, ...(causes.length > 0 ? ["…"] : []), ...lines.slice(-12)]
+    .map((line) => (line.length > 300 ? `${line.slice(0, 299)}…` : line))
+    .join("\n");
+}

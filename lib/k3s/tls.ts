@@ -1,0 +1,51 @@
+import { connect, type TLSSocket } from "node:tls";
+import { keepSecret } from "../local/log";
+import { Failure } from "../local/failure";
+import type { Host } from "../ssh/host";
+import { sh } from "../ssh/quote";
+import { gather } from "../ssh/sections";
+
+/** PEM text. */
+export interface ClientIdentity {
+  readonly ca: string;
+  readonly cert: string;
+  readonly key: string;
+}
+
+export interface Endpoint {
+  /** The host that makes the connection. */
+  readonly host: Host;
+  readonly address: string;
+  readonly port: number;
+  readonly identity: () => Promise<ClientIdentity>;
+}
+
+/** Reads the client certificate that k3s keeps for the API's admin or for etcd. */
+export async function readIdentity(host: Host, dataDir: string, of: "admin" | "etcd"): Promise<ClientIdentity> {
+  const [dir, name] =
+    of === "admin" ? [`${dataDir}/server/tls`, "client-admin"] : [`${dataDir}/server/tls/etcd`, "client"];
+  const { ca, cert, key } = await gather(host, {
+    ca: sh`cat ${dir}/server-ca.crt`,
+    cert: sh`cat ${dir}/${name}.crt`,
+    key: sh`cat ${dir}/${name}.key`,
+  });
+  if (!ca || !cert || !key) throw new Failure(`k3s has written no certificates in ${dir}`);
+  keepSecret(key);
+  return { ca, cert, key };
+}
+
+/** Every certificate that k3s serves is valid for localhost. The cluster's own authority is what vouches for it. */
+export async function connectTls(
+  { host, address, port, identity }: Endpoint,
+  protocol: "h2" | "http/1.1",
+): Promise<TLSSocket> {
+  const tunnel = await host.tunnel(address, port);
+  const credentials = await identity().catch((error: unknown) => {
+    tunnel.destroy();
+    throw error;
+  });
+  const socket = connect({ ...credentials, socket: tunnel, servername: "localhost", ALPNProtocols: [protocol] });
+  tunnel.on("close", () => socket.destroy());
+  // Users of the socket learn of a fault by their own listeners, or by its closing.
+  return socket.on("error", () => undefined).on("close", () => tunnel.destroy());
+}

@@ -1,0 +1,45 @@
+import { during } from "../local/wait";
+import type { Role } from "../spec/cluster";
+import { DEFAULT_DATA_DIR } from "../spec/config";
+import type { Host } from "../ssh/host";
+import { sh } from "../ssh/quote";
+import { serviceName, STATE_DIR } from "./paths";
+
+export interface Uninstallation {
+  readonly role: Role;
+  readonly binDir: string;
+  readonly dataDir: string;
+}
+
+/** Without these, k3s's own clean-up can cut a host that ran Cilium off the network. */
+const REMOVE_CILIUM = sh`for link in cilium_host cilium_net cilium_vxlan; do ip link delete "$link" 2>/dev/null || :; done
+  for tables in iptables ip6tables; do
+    if "$tables-save" 2>/dev/null | grep -qi cilium; then "$tables-save" | grep -iv cilium | "$tables-restore"; fi
+  done`;
+
+/**
+ * Runs the official uninstall script, but points it at an empty folder: it would wipe local volumes and snapshots, even
+ * mounted ones. They stay, with the token that a snapshot needs. Returns the folders that were kept.
+ */
+export async function uninstall(host: Host, { role, binDir, dataDir }: Uninstallation): Promise<string[]> {
+  const decoy = `${STATE_DIR}/nothing`;
+  const script = `${binDir}/${serviceName(role)}-uninstall.sh`;
+  const log = `${STATE_DIR}/uninstall.log`;
+  const steps = sh`mkdir -p ${decoy}
+    ${REMOVE_CILIUM}
+    [ ! -f ${binDir}/k3s-killall.sh ] || K3S_DATA_DIR=${dataDir} sh ${binDir}/k3s-killall.sh > ${log} 2>&1 || :
+    if [ -f ${script} ]; then
+      sed ${`s#${DEFAULT_DATA_DIR}#${decoy}#g`} ${script} > ${STATE_DIR}/uninstall.sh
+      K3S_DATA_DIR=${decoy} sh ${STATE_DIR}/uninstall.sh >> ${log} 2>&1 || :
+    fi
+    if systemctl is-active -q ${serviceName(role)}; then echo "k3s is still running; see" ${log} >&2; exit 1; fi
+    if cd ${dataDir} 2>/dev/null; then
+      if [ -n "$(ls server/db/snapshots 2>/dev/null)" ] && [ -f server/token ]; then cp -p server/token snapshot-token; fi
+      rm -rf agent data server/db/etcd server/db/etcd-* server/db/state.db* server/db/reset-flag
+      for path in server/* server/.[!.]*; do [ "$path" = server/db ] || rm -rf "$path"; done
+      rmdir storage server/db/snapshots server/db server ${dataDir} 2>/dev/null || :
+      for kept in storage server/db/snapshots; do [ ! -d "$kept" ] || echo ${dataDir}/"$kept"; done
+    fi
+    rm -rf /etc/rancher/node ${STATE_DIR}`;
+  return (await during(host.name, "the uninstall script", host.run(steps, 600))).split("\n").filter(Boolean);
+}

@@ -1,0 +1,24 @@
+/** An error that is written for the operator: what happened, why, and what to do next. It prints with no stack. */
+export class Failure extends Error {}
+
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError) return [...new Set(error.errors.map(messageOf))].join("; ");
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function indent(text: string): string {
+  return text.trimEnd().replace(/^/gm, "    ");
+}
+
+export function bullets(items: readonly string[]): string {
+  return items.map((item) => `  - ${indent(item).trimStart()}`).join("\n");
+}
+
+/** Waits for all the work, so that none is cut off halfway, then throws what failed. */
+export async function allOrFail(work: readonly Promise<unknown>[]): Promise<void> {
+  const errors = (await Promise.allSettled(work)).flatMap((result) =>
+    result.status === "rejected" ? [result.reason as unknown] : [],
+  );
+  if (errors.length === 1) throw errors[0];
+  if (errors.length > 1) throw new Failure(errors.map(messageOf).join("\n\n"));
+}

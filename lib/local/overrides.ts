@@ -1,0 +1,13 @@
+const VARIABLE = "CDKTF_K3S_ALLOW";
+
+/** The refusals that an operator can lift for one deploy. */
+export type Override = "downgrade" | "unsafe-config" | "dropped-flags" | "destroy";
+
+export function isAllowed(override: Override): boolean {
+  return (process.env[VARIABLE] ?? "").split(/[\s,]+/).includes(override);
+}
+
+/** The end of a sentence such as "To go ahead, …". */
+export function howToAllow(override: Override): string {
+  return `run again with ${VARIABLE}=${override} in the environment`;
+}

@@ -1,0 +1,36 @@
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve, sep } from "node:path";
+import type { ProjectLocation } from "../spec/input";
+import { Failure } from "./failure";
+
+/** The project's folder. A stack that was copied out of its project is its own project. */
+export function projectDirOf({ stackDir, projectDir }: ProjectLocation, cwd: string = process.cwd()): string {
+  if (stackDir === undefined) return projectDir ?? cwd;
+  const inPlace = cwd.split(sep).join("/").endsWith(`/${stackDir}`);
+  return inPlace ? resolve(cwd, "../".repeat(stackDir.split("/").length)) : cwd;
+}
+
+export function resolvePath(projectDir: string, path: string): string {
+  return /^~[/\\]/.test(path) ? join(homedir(), path.slice(2)) : resolve(projectDir, path);
+}
+
+/** Text as it was meant, whichever editor saved it: any byte-order mark is honoured and dropped, and lines end in LF. */
+export function decodeText(bytes: Buffer): string {
+  const mark = bytes.subarray(0, 2).toString("hex");
+  const encoding = mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8";
+  return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n");
+}
+
+/** Reads a file that the prop `prop` names. */
+export function readText(path: string, prop: string): string {
+  try {
+    return decodeText(readFileSync(path));
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    const why = code === "ENOENT" ? "does not exist" : code === "EISDIR" ? "is a folder" : `cannot be read (${code})`;
+    throw new Failure(
+      `${prop}: ${path} ${why}. A relative path starts at the project, or at the stack's folder if that was copied elsewhere.`,
+    );
+  }
+}

@@ -1,0 +1,64 @@
+import { compareVersions, minorOf, oldestVersion } from "../spec/version";
+import { currentVersion } from "./node/decide";
+import { hasJoined } from "./node/observe";
+import { installs, type NodePlan } from "./node/plan";
+
+// What can be told only from all hosts' facts together.
+
+export interface Finding {
+  readonly node: string;
+  readonly text: string;
+}
+
+function finalVersion(plan: NodePlan): string | undefined {
+  return plan.action.kind === "hold" ? currentVersion(plan.facts) : plan.wanted.version;
+}
+
+/** Kubernetes's rules for the versions that would stand side by side after the deploy. */
+export function versionSkew(plans: readonly NodePlan[]): Finding[] {
+  const servers = plans.filter(({ node }) => node.role === "server").flatMap((plan) => finalVersion(plan) ?? []);
+  const oldest = oldestVersion(servers);
+  if (oldest === undefined) return [];
+  const newestMinor = Math.max(...servers.map(minorOf));
+  return plans.flatMap((plan): Finding[] => {
+    const version = finalVersion(plan);
+    if (version === undefined) return [];
+    const { name: node, role } = plan.node;
+    // Going back a patch passes through agents that are a patch ahead, so only those that change are held to it.
+    const leads =
+      installs(plan) && version !== currentVersion(plan.facts)
+        ? compareVersions(version, oldest) > 0
+        : minorOf(version) > minorOf(oldest);
+    if (role === "agent" && leads)
+      return [{ node, text: `${version} would be newer than a server's ${oldest}. Upgrade all servers first.` }];
+    const lag = role === "server" ? 1 : minorOf(version) < 25 ? 2 : 3;
+    if (newestMinor - minorOf(version) <= lag) return [];
+    return [
+      {
+        node,
+        text: `${version} would be too far behind the servers' v1.${newestMinor}. Bring it to v1.${newestMinor - lag} first.`,
+      },
+    ];
+  });
+}
+
+/** All hosts that have joined must have joined the same cluster. */
+export function strangers(plans: readonly NodePlan[], sawAllServers: boolean): Finding[] {
+  const joined = plans.filter(({ facts }) => hasJoined(facts) && facts.authority !== undefined);
+  const reference = joined.find(({ node }) => node.role === "server");
+  if (!reference && !sawAllServers) return [];
+  const text = reference
+    ? `it belongs to another cluster than ${reference.node.name} does. Check \`host\`, or uninstall k3s there.`
+    : "it belongs to a cluster, but every listed server is empty. Check the servers' `host`, restore a snapshot, or uninstall k3s on this agent.";
+  return joined
+    .filter(({ facts }) => facts.authority !== reference?.facts.authority)
+    .map(({ node }) => ({ node: node.name, text }));
+}
+
+/** v1.34 brings etcd 3.6, for which etcd asks that 3.5.26 has run first. */
+export function skipsEtcdStep({ node, facts, wanted, action }: NodePlan): boolean {
+  const current = currentVersion(facts);
+  if (node.role !== "server" || facts.datastore !== "etcd" || action.kind !== "restart" || current === undefined)
+    return false;
+  return minorOf(wanted.version) === 34 && compareVersions(current, "v1.33.7+k3s3") < 0;
+}

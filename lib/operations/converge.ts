@@ -1,0 +1,158 @@
+import { type KubeNode, nodePath } from "../k3s/objects";
+import { bullets, Failure, messageOf } from "../local/failure";
+import { log, secondsSince } from "../local/log";
+import { type NodeSpec, nodeTimeoutSeconds } from "../spec/cluster";
+import type { Config } from "../spec/config";
+import type { Deploy } from "./deploy";
+import { Lock } from "./lock";
+import { Change, stage } from "./node/change";
+import { uncordon } from "./node/cordon";
+import { drain } from "./node/drain";
+import { guard } from "./node/guard";
+import { checkReady, type Expectation } from "./node/health";
+import { awaitReadyHook, runHook } from "./node/hooks";
+import { prepareJoin } from "./node/join";
+import { syncMetadata } from "./node/metadata";
+import type { NodePlan } from "./node/plan";
+import { diagnose, prove } from "./node/prove";
+import { recover } from "./node/recover";
+import { refusals } from "./node/rules";
+
+/** Such as "server 2 of 3". */
+function placeOf({ nodes }: Deploy, node: NodeSpec): string {
+  const peers = nodes.filter((other) => other.role === node.role && other.pool === node.pool);
+  return `${node.role} ${peers.indexOf(node) + 1} of ${peers.length}${node.pool === undefined ? "" : ` in ${node.pool}`}`;
+}
+
+/** Runs steps that leave the running process alone, and says so if they fail. */
+async function beforeAnyRestart<T>(node: NodeSpec, outcome: string, steps: () => Promise<T>): Promise<T> {
+  return steps().catch((error: unknown) => {
+    throw new Failure(`${node.name} ${outcome}: ${messageOf(error)}`, { cause: error });
+  });
+}
+
+/** Proves the node, runs its hooks and ends the change. A node that fails is put back where that is safe. */
+async function complete(
+  deploy: Deploy,
+  plan: NodePlan,
+  change: Change,
+  expected: Omit<Expectation, "version">,
+): Promise<void> {
+  const { node, wanted, action } = plan;
+  const host = deploy.fleet.host(node);
+  try {
+    await prove(deploy, node, { ...expected, version: wanted.version });
+    if (action.kind !== "join") await runHook(host, node, "afterRestart");
+    await syncMetadata(deploy.fleet, node);
+    await awaitReadyHook(host, node);
+  } catch (error) {
+    throw await recover(deploy, plan, change, error);
+  }
+  await uncordon(deploy.fleet, node.name);
+  await change.end("proved");
+}
+
+/** Installs k3s on an empty host. `founding` has the keys that make it the first server. */
+async function join(deploy: Deploy, plan: NodePlan, founding?: Config): Promise<void> {
+  const { node, facts } = plan;
+  const change = new Change(deploy, plan);
+  const staged = await beforeAnyRestart(node, "was not installed", async () => {
+    await runHook(deploy.fleet.host(node), node, "beforeInstall");
+    return stage(deploy, plan);
+  });
+  const enter = async (): Promise<void> => {
+    const replaces = await beforeAnyRestart(node, "did not join", async () => {
+      await change.install(staged, founding ?? (await prepareJoin(deploy, node, facts)));
+      return change.restart();
+    });
+    await complete(deploy, plan, change, { replaces, mayLackNetwork: deploy.bringsOwnNetwork });
+  };
+  // etcd takes one new member at a time, whatever `sequential` says.
+  const queueSeconds = nodeTimeoutSeconds(node.rollout) * deploy.servers.length;
+  await (node.role === "server" ? Lock.forMembership(deploy.fleet, node.name, queueSeconds, enter) : enter());
+}
+
+/** A Node that had its network plugin must have it again. */
+async function lacksNetwork({ fleet, bringsOwnNetwork }: Deploy, node: NodeSpec): Promise<boolean> {
+  const before = () => fleet.withApi((api) => api.get<KubeNode>(nodePath(node.name))).catch(() => undefined);
+  return bringsOwnNetwork && checkReady(await before(), false) !== undefined;
+}
+
+/** Takes a node that has joined through a restart: for an upgrade, a config change, a forced restart or going back. */
+async function restart(deploy: Deploy, plan: NodePlan): Promise<void> {
+  const { node } = plan;
+  const { fleet } = deploy;
+  const host = fleet.host(node);
+  const change = new Change(deploy, plan);
+  const mayLackNetwork = await lacksNetwork(deploy, node);
+  const undo: (() => Promise<void>)[] = [];
+  let isDrained = false;
+  try {
+    const replaces = await beforeAnyRestart(node, "was not restarted", async () => {
+      await guard(deploy, node, "early");
+      await runHook(host, node, "beforeInstall");
+      const staged = await stage(deploy, plan);
+      // A node that is down cannot stop its pods, and its cure must not wait for that.
+      if (node.rollout.drain && (await diagnose(deploy, node, 5)) === undefined) {
+        isDrained = true;
+        await drain(fleet, node.name, node.rollout.drain, "restart");
+      }
+      undo.push(() => runHook(host, node, "afterRestart"));
+      await runHook(host, node, "beforeRestart");
+      undo.unshift(() => change.abandon());
+      await change.install(staged);
+      return change.restart();
+    });
+    undo.length = 0;
+    await complete(deploy, plan, change, { replaces, mayLackNetwork });
+  } catch (error) {
+    if (isDrained) undo.push(() => uncordon(fleet, node.name));
+    for (const step of undo)
+      await step().catch((cause: unknown) => log(node.name, `could not clean up: ${messageOf(cause)}`));
+    throw error;
+  }
+}
+
+/** Proves a node that needs no restart, and brings its Node in step. */
+async function confirm(deploy: Deploy, plan: NodePlan): Promise<void> {
+  const { node, wanted, action, facts } = plan;
+  const change = new Change(deploy, plan);
+  const expected = { mayLackNetwork: deploy.bringsOwnNetwork };
+  if (action.kind === "repair")
+    await beforeAnyRestart(node, "was not repaired", async () => change.install(await stage(deploy, plan)));
+  if (action.kind === "start") return complete(deploy, plan, change, { ...expected, replaces: await change.restart() });
+  if (action.kind !== "none") return complete(deploy, plan, change, expected);
+
+  await prove(deploy, node, { ...expected, version: wanted.version }).catch(async (error: unknown) => {
+    throw await recover(deploy, plan, change, error);
+  });
+  await syncMetadata(deploy.fleet, node);
+  await uncordon(deploy.fleet, node.name);
+  if (facts.record?.cluster !== deploy.id) await change.end("proved");
+}
+
+/** Brings one node to its wanted state, and returns once it is proved healthy. */
+export async function converge(deploy: Deploy, plan: NodePlan, founding?: Config): Promise<void> {
+  const { node, wanted, action, facts } = plan;
+  if (action.kind === "hold") {
+    log(node.name, `held by ${node.heldBy}; it stays as it is`);
+    if (node.rollout.drain || facts.record?.change) await uncordon(deploy.fleet, node.name);
+    return;
+  }
+  const problems = refusals(plan, deploy.description.datastore ?? "etcd");
+  if (problems.length > 0) throw new Failure(`${node.name} was not changed:\n${bullets(problems)}`);
+  if (action.kind === "none")
+    return confirm(deploy, plan).then(() => log(node.name, `healthy on ${wanted.version}; no restart needed`));
+
+  const start = Date.now();
+  const headlines = {
+    join: founding ? `founding the cluster on ${wanted.version}` : `installing ${wanted.version}`,
+    start: `its service is ${facts.service.state}; starting it`,
+    finish: `already restarted on ${wanted.version}; proving it`,
+    repair: "putting back the files of a change that was not finished",
+  };
+  log(node.name, `${action.kind === "restart" ? action.reason : headlines[action.kind]} (${placeOf(deploy, node)})`);
+  if (action.kind === "join") await join(deploy, plan, founding);
+  else await (action.kind === "restart" ? restart(deploy, plan) : confirm(deploy, plan));
+  log(node.name, `ready in ${secondsSince(start)}`);
+}

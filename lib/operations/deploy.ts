@@ -1,0 +1,78 @@
+import { gunzipSync } from "node:zlib";
+import { bullets, Failure } from "../local/failure";
+import { keepSecret } from "../local/log";
+import { projectDirOf } from "../local/project";
+import { type NodeSpec, resolveNodes } from "../spec/cluster";
+import { SECRET_ENV, SECRET_KEYS } from "../spec/config";
+import { type Description, descriptionSchema } from "../spec/description";
+import { parseJson, runInputSchema } from "../spec/input";
+import { problemsIn } from "../spec/problems";
+import { Fleet } from "./fleet";
+import { Lock } from "./lock";
+
+/** What one runner works with: the wanted cluster, and the way to its hosts. */
+export class Deploy {
+  readonly nodes: readonly NodeSpec[];
+  readonly servers: readonly NodeSpec[];
+  readonly fleet: Fleet;
+  private lock?: Lock;
+
+  constructor(
+    readonly id: string,
+    readonly description: Description,
+    projectDir: string,
+    /** In milliseconds. */
+    readonly plannedAt: number,
+  ) {
+    this.nodes = resolveNodes(description);
+    this.servers = this.nodes.filter((node) => node.role === "server");
+    this.fleet = new Fleet(id, projectDir, this.servers);
+    for (const { config, env } of this.nodes) {
+      for (const key of SECRET_KEYS) keepSecret(String(config[key] ?? ""));
+      for (const [name, value] of Object.entries({ ...description.installer?.env, ...env }))
+        if (SECRET_ENV.test(name)) keepSecret(value);
+    }
+  }
+
+  /** Reads what Terraform passes, and checks the values that were tokens at synth. */
+  static fromInput(encoded: string): Deploy {
+    const json = gunzipSync(Buffer.from(encoded, "base64")).toString();
+    const input = runInputSchema.parse(parseJson(json));
+    const problems = problemsIn(input.description);
+    if (problems.length > 0)
+      throw new Failure(
+        `${input.id}: Terraform gave values that cannot be used. Nothing was changed.\n${bullets(problems)}`,
+      );
+    return new Deploy(
+      input.id,
+      descriptionSchema.parse(input.description),
+      projectDirOf(input.project),
+      Date.parse(input.plannedAt),
+    );
+  }
+
+  get sequential(): boolean {
+    return this.description.sequential ?? false;
+  }
+
+  /** Whether Nodes cannot be Ready until the user installs a network plugin. */
+  get bringsOwnNetwork(): boolean {
+    return this.servers[0]!.config["flannel-backend"] === "none";
+  }
+
+  /** Runs work under the rollout lock. Unless this is the `last` runner, the next one takes the lock over. */
+  async locked(work: () => Promise<void>, last = false): Promise<void> {
+    const lock = (this.lock = await Lock.forRollout(this.fleet));
+    try {
+      await work();
+    } catch (error) {
+      await lock.release();
+      throw error;
+    }
+    await (last ? lock.release() : lock.handOver());
+  }
+
+  async confirmLock(): Promise<void> {
+    await this.lock!.confirm();
+  }
+}

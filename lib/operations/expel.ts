@@ -1,0 +1,35 @@
+import { type KubeNode, nodePasswordPath, nodePath } from "../k3s/objects";
+import { Failure } from "../local/failure";
+import { log } from "../local/log";
+import { persist, waitFor } from "../local/wait";
+import type { Fleet, FleetNode } from "./fleet";
+import type { MemberHealth } from "./quorum";
+
+/** Takes a member out through etcd's own API, which every release has, and which needs no Node. */
+export async function removeMember(fleet: Fleet, member: MemberHealth, via: FleetNode): Promise<void> {
+  const etcd = await fleet.etcdOn(via);
+  // etcd refuses until its members have been connected for 5 s.
+  await persist(member.node, "remove its etcd member", async () => {
+    if ((await etcd.members()).some(({ id }) => id === member.id)) await etcd.removeMember(member.id);
+  });
+  log(member.node, `etcd: removed the member ${member.name || member.address}`);
+}
+
+/** Deletes a Node and its password, if there are any, and waits until k3s's finalizers have let it go. */
+export async function deleteNode(fleet: Fleet, name: string): Promise<void> {
+  let existed = false;
+  const fault = await waitFor({ subject: name, seconds: 120, everyMs: 500 }, () =>
+    fleet.withApi(async (api) => {
+      const node = await api.get<KubeNode>(nodePath(name));
+      if (!node) return api.delete(nodePasswordPath(name)).then(() => undefined);
+      existed = true;
+      if (!node.metadata.deletionTimestamp) await api.delete(nodePath(name));
+      return "the Node is being deleted";
+    }),
+  );
+  if (fault !== undefined)
+    throw new Failure(
+      `its Node could not be deleted: ${fault}. See its finalizers with \`kubectl get node ${name} -o yaml\`.`,
+    );
+  if (existed) log(name, "deleted the Node and its password");
+}

@@ -1,0 +1,77 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Runtime } from "../../spec/cluster";
+import { type Facts, hasJoined, isForeign } from "./observe";
+
+export type Action =
+  /** The node is as wanted. */
+  | { readonly kind: "none" }
+  /** The wanted process runs, but an earlier deploy did not get to prove it. */
+  | { readonly kind: "finish" }
+  /** The wanted process runs, but an earlier deploy left other files under it. */
+  | { readonly kind: "repair" }
+  | { readonly kind: "join" }
+  /** The node is as wanted, but its service is not up. */
+  | { readonly kind: "start" }
+  | { readonly kind: "restart"; readonly reason: string };
+
+function changedKeys(from: Readonly<Record<string, unknown>>, to: Readonly<Record<string, unknown>>): string {
+  return Object.keys({ ...from, ...to })
+    .filter((key) => !isDeepStrictEqual(from[key], to[key]))
+    .sort()
+    .join(", ");
+}
+
+/** Names what differs, and never a value but the version. Empty when nothing does. */
+function difference(from: Runtime, to: Runtime): string {
+  const [config, env] = [changedKeys(from.config, to.config), changedKeys(from.env, to.env)];
+  return [
+    from.version !== to.version && `${from.version} → ${to.version}`,
+    config && `config: ${config}`,
+    env && `env: ${env}`,
+  ]
+    .filter(Boolean)
+    .join("; ");
+}
+
+/** What the present process was started with, where the record can tell. */
+export function runningRuntime({ record, service, installedUnder }: Facts): Runtime | undefined {
+  if (!record?.change || record.change.provedProcess === service.process) return record?.proved;
+  return installedUnder !== undefined && installedUnder !== service.process ? record.change.to : undefined;
+}
+
+/** The version that the node runs, or would start with. */
+export function currentVersion(facts: Facts): string | undefined {
+  if (!hasJoined(facts)) return undefined;
+  const running = facts.record?.change && runningRuntime(facts);
+  return running?.version ?? facts.binaryVersion ?? facts.record?.proved?.version;
+}
+
+function filesMatch({ binaryVersion, configFile, env, unitFlags }: Facts, wanted: Runtime): boolean {
+  if (binaryVersion === undefined || configFile === undefined || !isDeepStrictEqual(unitFlags, {})) return false;
+  return difference({ version: binaryVersion, config: configFile, env }, wanted) === "";
+}
+
+/** `maxAgeMs` is how long the process may have run: the time since `restartAfter`, once that has passed. */
+export function decide(facts: Facts, wanted: Runtime, maxAgeMs: number = Infinity): Action {
+  const restart = (reason: string): Action => ({ kind: "restart", reason });
+  if (!hasJoined(facts)) return { kind: "join" };
+  if (isForeign(facts))
+    return restart(
+      `adopting ${facts.binaryVersion ?? "k3s"}${facts.binaryVersion === wanted.version ? "" : ` → ${wanted.version}`}`,
+    );
+
+  const { record, service } = facts;
+  const running = runningRuntime(facts);
+  const isUp = service.state === "active";
+  const change = running && difference(running, wanted);
+  if (change) return restart(change);
+  if (!running || (record?.change && !isUp)) return restart(`finishing an earlier change to ${wanted.version}`);
+  if (service.ageMs > maxAgeMs) return restart("it last started before rollout.restartAfter");
+  if (!filesMatch(facts, wanted)) {
+    return record?.change?.provedProcess === service.process
+      ? { kind: "repair" }
+      : restart("its files were changed on the host");
+  }
+  if (!isUp) return { kind: "start" };
+  return { kind: record?.change ? "finish" : "none" };
+}

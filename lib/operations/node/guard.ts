@@ -1,0 +1,62 @@
+import { serviceStatus } from "../../k3s/service";
+import { Failure } from "../../local/failure";
+import { log } from "../../local/log";
+import { waitFor } from "../../local/wait";
+import type { NodeSpec } from "../../spec/cluster";
+import type { Deploy } from "../deploy";
+import { describeFaults, type MemberHealth, surveyEtcd, survivesStop, votersOf } from "../quorum";
+import { handOver } from "./hand-over";
+
+/** Three of etcd's election timeouts, so that a passing election is not taken for a fault. */
+const GUARD_SECONDS = 15;
+
+/** The servers that this rollout has done come first, then the one that it reaches last. */
+function heirsOf({ servers }: Deploy, node: NodeSpec): string[] {
+  const names = servers.map(({ name }) => name);
+  const place = names.indexOf(node.name);
+  return [...names.slice(0, place), ...names.slice(place + 1).reverse()];
+}
+
+function verdict(members: readonly MemberHealth[]): string {
+  const voters = votersOf(members);
+  if (voters.length === 1) return "this is the only server, so the API is down until it is back; pods keep running";
+  if (voters.length === 2)
+    return "two servers have no majority without each other, so the API is down until this one is back; pods keep running";
+  return `etcd: ${voters.filter(({ fault }) => fault === undefined).length} of ${voters.length} members healthy, safe to restart`;
+}
+
+/**
+ * Returns when the node may stop: the other etcd members are a healthy majority, or it serves nothing anyway, or an
+ * outage cannot be avoided. The `final` check also takes etcd's leadership off it.
+ */
+export async function guard(deploy: Deploy, node: NodeSpec, when: "early" | "final"): Promise<void> {
+  const { fleet } = deploy;
+  if (node.role === "agent" || (!deploy.sequential && deploy.servers.length > 1)) return;
+  const say = (message: string): void => (when === "final" ? log(node.name, message) : undefined);
+  if (deploy.description.datastore === "sqlite")
+    return say("this is the only server, so the API is down until it is back; pods keep running");
+  if ((await serviceStatus(fleet.host(node), "server")).state !== "active") return;
+
+  let hasServed = false;
+  const obstacle = await waitFor({ subject: node.name, seconds: GUARD_SECONDS, everyMs: 100 }, async () => {
+    const members = await surveyEtcd(fleet, node);
+    hasServed ||= members.some((member) => member.node === node.name && member.isServing);
+    if (votersOf(members).length > 2 && !survivesStop(members, node.name))
+      return `${describeFaults(members, node.name)}, so etcd would lose its majority`;
+    if (when === "final" && (await handOver(members, node.name, heirsOf(deploy, node))))
+      return "etcd's leadership is moving";
+    say(verdict(members));
+    return undefined;
+  });
+  if (obstacle === undefined) return;
+
+  const isReady = await fleet
+    .apiOn(node)
+    .then((api) => api.readyz())
+    .then(
+      () => true,
+      () => false,
+    );
+  if (!hasServed && !isReady) return say("it serves neither etcd nor the API, so a restart takes nothing away");
+  throw new Failure(`${obstacle}. Bring that server back, or remove it from \`servers\`, and deploy again.`);
+}

@@ -1,0 +1,95 @@
+import { type Lease, leasePath } from "../../k3s/objects";
+import { Failure } from "../../local/failure";
+import { keepSecret, log } from "../../local/log";
+import { Hopeless, persist, waitFor } from "../../local/wait";
+import type { NodeSpec } from "../../spec/cluster";
+import { type Config, effectiveValue, itemsOf } from "../../spec/config";
+import { sh } from "../../ssh/quote";
+import type { Deploy } from "../deploy";
+import { deleteNode, removeMember } from "../expel";
+import type { FleetNode } from "../fleet";
+import { describeFaults, surveyEtcd } from "../quorum";
+import { type Facts, hasJoined } from "./observe";
+
+/** A live kubelet renews its Lease every 10 s. */
+const RENEWAL_SECONDS = 13;
+
+async function liveServer({ fleet, servers, id }: Deploy, node: NodeSpec): Promise<FleetNode> {
+  return persist(node.name, "find a server to join through", () =>
+    fleet.liveServer(node).catch(async (error: unknown) => {
+      const joined = await Promise.all(servers.map((server) => fleet.observe(server).then(hasJoined, () => true)));
+      if (joined.includes(true)) throw error;
+      throw new Hopeless(
+        "every server is empty, so there is no cluster to join, and none is founded unasked. Restore a snapshot, or, to start a new and " +
+          `empty cluster, deploy with TF_CLI_ARGS_apply=-replace=null_resource.${id}_bootstrap in the environment.`,
+      );
+    }),
+  );
+}
+
+/** Clears what an earlier machine of this name left in etcd, and checks that etcd can take a member. */
+async function makeRoomInEtcd({ fleet }: Deploy, node: NodeSpec, facts: Facts, via: FleetNode): Promise<void> {
+  const obstacle = await waitFor({ subject: node.name, seconds: 20, everyMs: 500 }, async () => {
+    const members = await surveyEtcd(fleet, via);
+    const earlier = members.find(
+      (member) => member.node === node.name && (member.name !== facts.memberName || facts.hasTombstone),
+    );
+    if (earlier?.isServing)
+      throw new Hopeless(
+        `another machine, at ${earlier.address}, is still the etcd member ${node.name}. Stop it, or give this one a new name.`,
+      );
+    if (earlier) await removeMember(fleet, earlier, via);
+    return describeFaults(members, node.name) || undefined;
+  });
+  if (obstacle !== undefined)
+    throw new Failure(
+      `${obstacle}, and etcd takes no new member meanwhile. Bring that server back, or remove it from \`servers\`.`,
+    );
+}
+
+/** Deletes the Node and password of an earlier machine of this name, once it is plain that it is gone. */
+async function clearEarlierNode({ fleet }: Deploy, node: NodeSpec): Promise<void> {
+  const renewTime = async (): Promise<string | undefined> =>
+    (await persist(node.name, "read its Lease", () => fleet.withApi((api) => api.get<Lease>(leasePath(node.name)))))
+      ?.spec.renewTime;
+  const first = await renewTime();
+  if (node.role === "agent" && first !== undefined) {
+    const silence = await waitFor({ subject: node.name, seconds: RENEWAL_SECONDS, everyMs: 1000 }, async () =>
+      (await renewTime()) === first ? "making sure that the earlier machine of this name is gone" : undefined,
+    );
+    if (silence === undefined)
+      throw new Failure(
+        `another machine is still running as the Node ${node.name}. Stop it, or give this one a new name.`,
+      );
+  }
+  await deleteNode(fleet, node.name);
+}
+
+/** Servers meet where etcd does. Agents may be further away, and use the address that the server gives out. */
+async function addressOf(deploy: Deploy, via: FleetNode, joiner: NodeSpec): Promise<string> {
+  const { settings, memberName, datastore } = await deploy.fleet.recall(via);
+  const advertised =
+    joiner.role === "agent" ? itemsOf(settings["advertise-address"] ?? settings["node-external-ip"])[0] : undefined;
+  const members = datastore === "etcd" ? await (await deploy.fleet.etcdOn(via)).members() : [];
+  return via.privateAddress ?? advertised ?? members.find((member) => member.name === memberName)?.address ?? via.host;
+}
+
+/** Readies the cluster for an empty host, and returns the keys with which that host joins. */
+export async function prepareJoin(deploy: Deploy, node: NodeSpec, facts: Facts): Promise<Config> {
+  const { fleet } = deploy;
+  const via = await liveServer(deploy, node);
+  if (node.role === "server") await makeRoomInEtcd(deploy, node, facts, via);
+  await clearEarlierNode(deploy, node);
+
+  const { dataDir, settings } = await fleet.recall(via);
+  const tokenFiles = node.role === "agent" ? sh`cat agent-token 2>/dev/null || cat token` : sh`cat token`;
+  const token = (await fleet.host(via).run(sh`cd ${dataDir}/server; ${tokenFiles}`)).trim();
+  keepSecret(token);
+  keepSecret(token.split(":").at(-1)!);
+  const address = await addressOf(deploy, via, node);
+  log(node.name, `joining through ${via.name}`);
+  return {
+    server: `https://${address.includes(":") ? `[${address}]` : address}:${effectiveValue(settings, "https-listen-port")}`,
+    token,
+  };
+}

@@ -1,0 +1,150 @@
+import { createHash } from "node:crypto";
+import { overlayConfigs, parseConfig, parseEnv, parseUnitFlags, splitEnv, withFlags } from "../../k3s/config-files";
+import { CONFIG_FILE, DROP_IN_DIR, envFile, JOIN_FILE, STATE_DIR, unitFile } from "../../k3s/paths";
+import { parseStatus, type ServiceStatus, statusScript } from "../../k3s/service";
+import { keepSecret } from "../../local/log";
+import type { Role, Strings } from "../../spec/cluster";
+import { type Config, effectiveValue, SECRET_KEYS } from "../../spec/config";
+import { VERSION_PATTERN } from "../../spec/version";
+import type { Host } from "../../ssh/host";
+import { type Script, sh } from "../../ssh/quote";
+import { gather } from "../../ssh/sections";
+import { type HostRecord, INSTALLED_FILE, parseRecord, RECORD_FILE } from "./record";
+
+/** What a host says about itself. */
+export interface Facts {
+  readonly role: Role;
+  /** As `uname -m` prints it. */
+  readonly machine: string;
+  readonly hostname: string;
+  readonly hasSystemd: boolean;
+  readonly hasMemoryCgroup: boolean;
+  readonly interfaces: readonly string[];
+  /** Free MiB, by folder. */
+  readonly freeSpace: ReadonlyMap<string, number>;
+
+  readonly binDir: string;
+  readonly dataDir: string;
+  readonly binaryVersion?: string;
+  /** Absent when the file is, or cannot be read. */
+  readonly configFile?: Config;
+  /** Drop-ins that others wrote, in order. */
+  readonly otherDropIns: readonly Config[];
+  /** Absent when there is no unit. */
+  readonly unitFlags?: Config;
+  readonly env: Strings;
+  /** All that k3s would start with, from every source. */
+  readonly settings: Config;
+  /** k3s is installed here as the other of server and agent. */
+  readonly hasOtherRole: boolean;
+
+  readonly service: ServiceStatus;
+  readonly record?: HostRecord;
+  /** The process that ran when the recorded change's files were complete. Absent until they are. */
+  readonly installedUnder?: string;
+
+  readonly datastore?: "etcd" | "sqlite";
+  /** etcd has removed this server, which then needs to join again. */
+  readonly hasTombstone: boolean;
+  readonly memberName?: string;
+  /** Names the cluster: a hash of its certificate authority. */
+  readonly authority?: string;
+}
+
+/** Where k3s is, or else where the official script would put it. */
+const BIN_DIR = sh`if [ -e /usr/local/bin/k3s ]; then bin=/usr/local/bin
+  elif [ -e /opt/bin/k3s ] || { [ ! -w /usr/local/bin ] && [ -d /opt/bin ]; }; then bin=/opt/bin
+  else bin=/usr/local/bin; fi`;
+
+function freeSpaceScript(dataDir: string): Script {
+  return sh`${BIN_DIR}
+    for dir in ${[STATE_DIR, dataDir, "/etc/rancher"]} "$bin"; do
+      at=$dir; while [ ! -d "$at" ]; do at=$(dirname "$at"); done
+      echo "$(df -Pk "$at" | awk 'NR == 2 { print int($4 / 1024) }') $dir"
+    done`;
+}
+
+async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
+  const db = `${dataDir}/server/db`;
+  const seen = await gather(host, {
+    machine: sh`uname -m`,
+    hostname: sh`uname -n`,
+    systemd: sh`[ -d /run/systemd/system ]`,
+    memory: sh`grep -qsw memory /sys/fs/cgroup/cgroup.controllers || grep -q '^memory.*1$' /proc/cgroups`,
+    interfaces: sh`sed -n 's/^ *\([^ :]*\):.*/\1/p' /proc/net/dev`,
+    freeSpace: freeSpaceScript(dataDir),
+    binDir: sh`${BIN_DIR}; printf %s "$bin"`,
+    version: sh`${BIN_DIR}; "$bin/k3s" --version`,
+    config: sh`cat ${CONFIG_FILE}`,
+    dropIns: sh`for file in ${DROP_IN_DIR}/*; do case $file in *.yaml | *.yml) printf '\0%s\0' "$file"; cat "$file" ;; esac; done`,
+    unit: sh`cat ${unitFile(role)}`,
+    env: sh`cat ${envFile(role)}`,
+    otherRole: sh`[ -f ${unitFile(role === "server" ? "agent" : "server")} ]`,
+    service: statusScript(role),
+    record: sh`cat ${RECORD_FILE}`,
+    installed: sh`cat ${INSTALLED_FILE}`,
+    etcd: sh`[ -d ${db}/etcd/member/wal ]`,
+    sqlite: sh`[ -f ${db}/state.db ]`,
+    tombstone: sh`[ -f ${db}/etcd/tombstone ]`,
+    memberName: sh`cat ${db}/etcd/name`,
+    authority: sh`cat ${dataDir}/${role === "server" ? "server/tls" : "agent"}/server-ca.crt`,
+  });
+
+  const dropIns = [...(seen.dropIns ?? "").matchAll(/\0([^\0]*)\0([^\0]*)/g)].map(([, path, text]) => ({
+    path,
+    config: parseConfig(text!) ?? {},
+  }));
+  const configFile = seen.config === undefined ? undefined : parseConfig(seen.config);
+  const unitFlags = seen.unit === undefined ? undefined : parseUnitFlags(seen.unit);
+  const env = parseEnv(seen.env ?? "");
+  const version = /version (\S+)/.exec(seen.version ?? "")?.[1] ?? "";
+  const lines = (text = ""): string[] => text.split("\n").filter(Boolean);
+  return {
+    role,
+    machine: seen.machine?.trim() ?? "",
+    hostname: seen.hostname?.trim().toLowerCase() ?? "",
+    hasSystemd: "systemd" in seen,
+    hasMemoryCgroup: "memory" in seen,
+    interfaces: lines(seen.interfaces),
+    freeSpace: new Map(lines(seen.freeSpace).map((line) => [line.replace(/^\S* /, ""), parseInt(line, 10)])),
+    binDir: seen.binDir!,
+    dataDir,
+    binaryVersion: VERSION_PATTERN.test(version) ? version : undefined,
+    configFile,
+    otherDropIns: dropIns.filter(({ path }) => path !== JOIN_FILE).map(({ config }) => config),
+    unitFlags,
+    env,
+    settings: withFlags(
+      overlayConfigs([splitEnv(env).flags, configFile ?? {}, ...dropIns.map(({ config }) => config)]),
+      unitFlags ?? {},
+    ),
+    hasOtherRole: "otherRole" in seen,
+    service: parseStatus(seen.service ?? ""),
+    record: parseRecord(seen.record),
+    installedUnder: seen.installed?.trim(),
+    datastore: "etcd" in seen ? "etcd" : "sqlite" in seen ? "sqlite" : undefined,
+    hasTombstone: "tombstone" in seen,
+    memberName: seen.memberName?.trim(),
+    authority: seen.authority ? createHash("sha256").update(seen.authority.trim()).digest("hex") : undefined,
+  };
+}
+
+/** Gathers the facts in one round trip, or in two if k3s keeps its data elsewhere than `expected` says. */
+export async function observe(host: Host, role: Role, expected: Config): Promise<Facts> {
+  const facts = await look(host, role, effectiveValue(expected, "data-dir"));
+  for (const key of ["token", "datastore-endpoint", ...SECRET_KEYS]) keepSecret(String(facts.settings[key] ?? ""));
+  const dataDir = effectiveValue(facts.settings, "data-dir");
+  const isConfigured = facts.unitFlags !== undefined || facts.record !== undefined;
+  return isConfigured && dataDir !== facts.dataDir ? look(host, role, dataDir) : facts;
+}
+
+/** Whether the host holds a place in a cluster, as against being empty or having been removed. */
+export function hasJoined(facts: Facts): boolean {
+  if (facts.role === "agent") return facts.authority !== undefined && (facts.unitFlags ?? facts.record) !== undefined;
+  return (facts.datastore !== undefined && !facts.hasTombstone) || facts.settings["datastore-endpoint"] !== undefined;
+}
+
+/** Whether k3s was installed here by hand or by another tool. */
+export function isForeign(facts: Facts): boolean {
+  return hasJoined(facts) && facts.record?.proved === undefined && facts.record?.change === undefined;
+}

@@ -1,0 +1,44 @@
+import { type NodeSpec, type Runtime, runtimeOf } from "../../spec/cluster";
+import { oldestVersion } from "../../spec/version";
+import type { Deploy } from "../deploy";
+import { type Action, currentVersion, decide } from "./decide";
+import { type Facts, hasJoined } from "./observe";
+
+/** What one node needs, from a fresh look at it. */
+export interface NodePlan {
+  readonly node: NodeSpec;
+  readonly facts: Facts;
+  readonly wanted: Runtime;
+  readonly action: Action | { readonly kind: "hold" };
+}
+
+async function serversVersion({ fleet, servers }: Deploy): Promise<string | undefined> {
+  const versions = await Promise.all(
+    servers.map((server) => fleet.recall(server).then(currentVersion, () => undefined)),
+  );
+  return oldestVersion(versions.filter((version) => version !== undefined));
+}
+
+export async function planNode(deploy: Deploy, node: NodeSpec): Promise<NodePlan> {
+  const facts = await deploy.fleet.observe(node);
+  const wanted = runtimeOf(node);
+  if (node.heldBy) {
+    // Holding stops restarts only. An empty host joins, but must not get ahead of the servers.
+    const isStillJoining =
+      facts.record?.change !== undefined &&
+      facts.record.proved === undefined &&
+      facts.record.change.previousVersion === undefined;
+    if (hasJoined(facts) && !isStillJoining) return { node, facts, wanted, action: { kind: "hold" } };
+    const version = oldestVersion([node.version, (await serversVersion(deploy)) ?? node.version])!;
+    return { node, facts, wanted: { ...wanted, version }, action: decide(facts, { ...wanted, version }) };
+  }
+  // Ages are compared, not times, so the host's clock does not matter.
+  const restartAfter = Date.parse(node.rollout.restartAfter ?? "");
+  const maxAgeMs = restartAfter <= deploy.plannedAt ? Date.now() - restartAfter : Infinity;
+  return { node, facts, wanted, action: decide(facts, wanted, maxAgeMs) };
+}
+
+/** Whether the plan writes k3s's files, and so needs the downloads. */
+export function installs({ action }: NodePlan): boolean {
+  return ["join", "restart", "repair"].includes(action.kind);
+}

@@ -1,0 +1,39 @@
+import { serviceStatus } from "../../k3s/service";
+import { Failure } from "../../local/failure";
+import { Hopeless, waitFor } from "../../local/wait";
+import { type NodeSpec, nodeTimeoutSeconds } from "../../spec/cluster";
+import type { Deploy } from "../deploy";
+import { checkNode, type Expectation } from "./health";
+
+/** With systemd's 5 s between starts, a crash loop shows in under half a minute. */
+const CRASHES = 3;
+/** Servers that start together, and one that joins, can exit a few times on their way up. */
+const CRASHES_IN_A_CROWD = 8;
+
+/** Waits for fresh evidence that the node is healthy, and throws the check that failed. */
+export async function prove(deploy: Deploy, node: NodeSpec, expected: Expectation): Promise<void> {
+  const seconds = nodeTimeoutSeconds(node.rollout);
+  const isCrowd = node.role === "server" && deploy.servers.length > 1 && (!deploy.sequential || !expected.replaces);
+  let fewestRestarts = Infinity;
+  const fault = await waitFor({ subject: node.name, seconds }, async () => {
+    const service = await serviceStatus(deploy.fleet.host(node), node.role);
+    // Our own restart sets the counter back.
+    fewestRestarts = Math.min(fewestRestarts, service.restarts);
+    const crashes = service.restarts - fewestRestarts;
+    if (crashes >= (isCrowd ? CRASHES_IN_A_CROWD : CRASHES))
+      throw new Hopeless(`k3s exited ${crashes} times after it was started`);
+    return checkNode(deploy, node, service, expected);
+  });
+  if (fault !== undefined) throw new Failure(`after ${seconds} s, ${fault}`);
+}
+
+/** What is wrong with a node that no one has touched. One whose service is up gets `seconds` to settle. */
+export async function diagnose(deploy: Deploy, node: NodeSpec, seconds: number): Promise<string | undefined> {
+  const host = deploy.fleet.host(node);
+  const { state } = await serviceStatus(host, node.role);
+  if (state !== "active") return `the service is ${state}`;
+  const expected = { mayLackNetwork: deploy.bringsOwnNetwork };
+  return waitFor({ subject: node.name, seconds }, async () =>
+    checkNode(deploy, node, await serviceStatus(host, node.role), expected),
+  );
+}

@@ -1,0 +1,72 @@
+import { z } from "zod";
+import { STAGING_DIR, STATE_DIR } from "../../k3s/paths";
+import { processId } from "../../k3s/service";
+import { Failure } from "../../local/failure";
+import type { Role } from "../../spec/cluster";
+import type { Host } from "../../ssh/host";
+import { sh, writeFile } from "../../ssh/quote";
+
+export const RECORD_FILE = `${STATE_DIR}/record.json`;
+/** Exists once a change's files are all in place, and names the process that was running then. */
+export const INSTALLED_FILE = `${STATE_DIR}/installed`;
+
+const scalar = z.union([z.string(), z.number(), z.boolean()]);
+const runtime = z.object({
+  version: z.string(),
+  config: z.record(z.string(), z.union([scalar, z.array(scalar).readonly()])),
+  env: z.record(z.string(), z.string()),
+});
+
+const recordSchema = z.object({
+  format: z.literal(1),
+  cluster: z.string(),
+  node: z.string(),
+  /** What was last proved healthy. */
+  proved: runtime.optional(),
+  /** A change that has begun and is not proved yet. */
+  change: z
+    .object({
+      /** Absent while the node is being put back. */
+      to: runtime.optional(),
+      /** The process that runs `proved`, if it still ran when the change began. */
+      provedProcess: z.string().optional(),
+      /** The version of the binary and files that are kept to go back to. */
+      previousVersion: z.string().optional(),
+    })
+    .optional(),
+});
+
+/** What a host remembers. Later releases must go on reading format 1. */
+export type HostRecord = z.output<typeof recordSchema>;
+
+/** A damaged record counts as none, which costs one guarded restart. */
+export function parseRecord(text: string | undefined): HostRecord | undefined {
+  let data: { format?: unknown } | null;
+  try {
+    data = JSON.parse(text ?? "") as typeof data;
+  } catch {
+    return undefined;
+  }
+  if (typeof data?.format === "number" && data.format > 1) {
+    throw new Failure(`${RECORD_FILE} was written by a later release of cdktf-k3s. Upgrade the library.`);
+  }
+  return recordSchema.safeParse(data).data;
+}
+
+/** Records that a change begins, before any file is touched. */
+export async function recordChange(host: Host, record: HostRecord): Promise<void> {
+  await host.run(sh`rm -f ${INSTALLED_FILE}
+    ${writeFile(RECORD_FILE, JSON.stringify(record))}
+    sync ${RECORD_FILE} 2>/dev/null || :`);
+}
+
+/** Records that any later process starts from the new files, and returns the present one. */
+export async function recordInstalled(host: Host, role: Role): Promise<string> {
+  return (await host.run(sh`(${processId(role)}) | tee ${INSTALLED_FILE}`)).trim();
+}
+
+/** Records that no change is under way. It comes last, so that a change that is half done is seen as not done. */
+export async function recordDone(host: Host, record: HostRecord): Promise<void> {
+  await host.run(sh`${writeFile(RECORD_FILE, JSON.stringify({ ...record, change: undefined }))}
+    rm -rf ${INSTALLED_FILE} ${STAGING_DIR}`);
+}

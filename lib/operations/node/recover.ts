@@ -1,0 +1,56 @@
+import { serviceName } from "../../k3s/paths";
+import { journalTail } from "../../k3s/service";
+import { Failure, indent, messageOf } from "../../local/failure";
+import { log } from "../../local/log";
+import { minorOf } from "../../spec/version";
+import type { Deploy } from "../deploy";
+import { findSnapshot } from "../snapshot";
+import type { Change } from "./change";
+import { runHook } from "./hooks";
+import type { NodePlan } from "./plan";
+import { prove } from "./prove";
+
+/** Puts a node that failed its proof back where that is safe, and says what became of it. */
+async function goBack(deploy: Deploy, { node, wanted }: NodePlan, change: Change): Promise<string> {
+  const version = change.previousVersion;
+  if (version === undefined) return `${node.name} is left as it is. Fix the cause and deploy again.`;
+  if (node.role === "server" && minorOf(version) !== minorOf(wanted.version)) {
+    const snapshot = await findSnapshot(deploy, version);
+    return (
+      `${node.name} was not put back on ${version}: a server of a later minor version may have written data that it cannot read. ` +
+      `Fix the cause and deploy again, or go back by restoring ${snapshot ? `the snapshot ${snapshot}` : "a snapshot from that version"}.`
+    );
+  }
+  try {
+    log(node.name, `putting it back on ${version} and its previous config`);
+    await change.putBack();
+    const replaces = await change.restart();
+    await prove(deploy, node, { version, replaces, mayLackNetwork: deploy.bringsOwnNetwork });
+    await change.end("undone");
+  } catch (error) {
+    return `${node.name} could not be put back on ${version} and its previous config: ${messageOf(error)}\nRepair it, or the props, and deploy again.`;
+  }
+  const hookFault = await runHook(deploy.fleet.host(node), node, "afterRestart").then(
+    () => "",
+    (error: unknown) => `\nAfter that, ${messageOf(error)}`,
+  );
+  return `${node.name} is back on ${version} and its previous config, and healthy. Fix the cause or revert the edit, and deploy again.${hookFault}`;
+}
+
+/** The failure to report for a node that did not prove healthy, after doing what can be done for it. */
+export async function recover(deploy: Deploy, plan: NodePlan, change: Change, error: unknown): Promise<Failure> {
+  const { node } = plan;
+  log(node.name, `failed: ${messageOf(error).split("\n")[0]}`);
+  const journal = await journalTail(deploy.fleet.host(node), node.role).catch(
+    (cause: unknown) => `(it cannot be read: ${messageOf(cause)})`,
+  );
+  return new Failure(
+    [
+      `${node.name} did not prove healthy: ${messageOf(error)}`,
+      `The last lines of \`journalctl -u ${serviceName(node.role)}\` on ${node.name}:`,
+      indent(journal),
+      await goBack(deploy, plan, change),
+      "The rollout stops here, and the nodes after it are untouched.",
+    ].join("\n"),
+  );
+}

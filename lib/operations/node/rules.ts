@@ -1,0 +1,149 @@
+import { overlayConfigs, splitEnv } from "../../k3s/config-files";
+import { DROP_IN_DIR, STATE_DIR } from "../../k3s/paths";
+import { architectureOf } from "../../k3s/stage";
+import { howToAllow, isAllowed } from "../../local/overrides";
+import { type Config, effectiveValue, isOn, itemsOf } from "../../spec/config";
+import { minorOf } from "../../spec/version";
+import { currentVersion } from "./decide";
+import { hasJoined, isForeign } from "./observe";
+import { installs, type NodePlan } from "./plan";
+
+// What can be told from one host's facts before it is touched. Each rule gives its refusals.
+
+/** The keys by which a node founded or joined its cluster. They pass from an old installation to ours. */
+export const JOIN_KEYS: readonly string[] = ["server", "token", "token-file", "cluster-init"];
+
+function identity({ node, facts }: NodePlan, datastore: string): string[] {
+  const name =
+    facts.record?.node ?? (isForeign(facts) ? String(facts.settings["node-name"] ?? facts.hostname) : node.name);
+  if (facts.hasOtherRole)
+    return [
+      `it runs k3s, but not as ${node.role === "server" ? "a server" : "an agent"}. List it under its own role, or uninstall k3s there.`,
+    ];
+  if (!hasJoined(facts)) return [];
+  if (name !== node.name) return [`its host is already the node "${name}". Use that name, or check \`host\`.`];
+  if (facts.settings["datastore-endpoint"] !== undefined)
+    return ["it uses an external datastore, which is not supported."];
+  if (isOn(facts.settings["disable-etcd"]) || isOn(facts.settings["disable-apiserver"]))
+    return ["it has a split role, which is not supported."];
+  if (node.role === "server" && facts.datastore !== datastore)
+    return [
+      `it keeps its data in ${facts.datastore}, and a datastore is never converted. Set \`datastore: "${facts.datastore}"\`.`,
+    ];
+  return [];
+}
+
+function platform({ facts, wanted, node }: NodePlan): string[] {
+  const iface = wanted.config["flannel-iface"];
+  // The hook may be what makes the interface.
+  const lacksInterface =
+    iface !== undefined && !facts.interfaces.includes(String(iface)) && node.hooks.beforeInstall === undefined;
+  return [
+    !architectureOf(facts.machine) && `k3s has no release for its architecture, ${facts.machine}.`,
+    !facts.hasSystemd && "it does not run systemd, which this library needs.",
+    !facts.hasMemoryCgroup &&
+      'its memory cgroup is off. Add "cgroup_memory=1 cgroup_enable=memory" to the kernel\'s command line and reboot.',
+    lacksInterface &&
+      `it has no interface "${String(iface)}" for flannel-iface. It has ${facts.interfaces.slice(0, 8).join(", ")}.`,
+  ].filter((problem) => problem !== false);
+}
+
+/** A release takes about 75 MiB as a download, and about 250 MiB more when it unpacks itself. */
+function diskSpace({ facts, wanted }: NodePlan): string[] {
+  const forRelease: Record<string, number> = { [facts.dataDir]: 500, [STATE_DIR]: 200, [facts.binDir]: 100 };
+  return [...facts.freeSpace].flatMap(([dir, free]) => {
+    const needed = (facts.binaryVersion !== wanted.version && forRelease[dir]) || 10;
+    return free < needed
+      ? [`the disk of ${dir} has ${free} MiB free, and this change needs ${needed} MiB. Free some space.`]
+      : [];
+  });
+}
+
+function versionStep({ facts, wanted }: NodePlan): string[] {
+  const current = currentVersion(facts);
+  if (current === undefined) return [];
+  const [from, to] = [minorOf(current), minorOf(wanted.version)];
+  if (to > from + 1) {
+    const path = Array.from({ length: to - from }, (_, i) => `v1.${from + 1 + i}`).join(", then ");
+    return [`${current} → ${wanted.version} skips a minor version. Deploy one at a time: ${path}.`];
+  }
+  if (to >= from || isAllowed("downgrade")) return [];
+  return [
+    `${current} → ${wanted.version} goes down a minor version, which Kubernetes does not support. Stay on v1.${from}, or restore a ` +
+      `snapshot that was taken on v1.${to}. If v1.${from} never got to serve on this node, ${howToAllow("downgrade")}.`,
+  ];
+}
+
+const NEW_CLUSTER = "Build a new cluster with the new value, and move the workloads";
+const ENCRYPTION = "Follow k3s's procedure for `k3s secrets-encrypt`, which restarts the servers in steps";
+
+/** Keys that a rolling restart cannot change, each with the procedure that can. */
+const FIXED_KEYS: Readonly<Record<string, string>> = {
+  "cluster-cidr": NEW_CLUSTER,
+  "service-cidr": NEW_CLUSTER,
+  "cluster-dns": NEW_CLUSTER,
+  "cluster-domain": NEW_CLUSTER,
+  "flannel-backend": "Plan an outage: pods on different backends cannot reach each other, and each node needs a reboot",
+  "secrets-encryption": ENCRYPTION,
+  "secrets-encryption-provider": ENCRYPTION,
+  "https-listen-port": "Plan an outage: every node and kubeconfig has the old port",
+  "data-dir": "Remove the node, and add it again with the new folder",
+};
+
+function fixedKeys({ facts, wanted }: NodePlan): string[] {
+  const proved = facts.record?.proved && overlayConfigs([facts.record.proved.config, ...facts.otherDropIns]);
+  const before = isForeign(facts) ? facts.settings : proved;
+  if (!before || !hasJoined(facts) || isAllowed("unsafe-config")) return [];
+  const after = overlayConfigs([wanted.config, ...facts.otherDropIns]);
+  return Object.entries(FIXED_KEYS).flatMap(([key, procedure]) => {
+    const [from, to] = [before, after].map((config) => JSON.stringify(effectiveValue(config, key) || "false"));
+    return from === to
+      ? []
+      : [
+          `changing ${key} from ${from} to ${to} would break the running cluster. ${procedure}. To roll it out anyway, ${howToAllow("unsafe-config")}.`,
+        ];
+  });
+}
+
+function lostItems(from: Config, to: Config, key: string): boolean {
+  const kept = itemsOf(to[key]);
+  return itemsOf(from[key]).some((item) => !kept.includes(item));
+}
+
+/** A drop-in that someone else wrote wins over config.yaml, so the prop would do nothing. */
+function shadowedKeys({ facts, wanted }: NodePlan): string[] {
+  const after = overlayConfigs([wanted.config, ...facts.otherDropIns]);
+  const shadowed = Object.keys(wanted.config).filter((key) => lostItems(wanted.config, after, key));
+  return shadowed.length === 0
+    ? []
+    : [
+        `a file in ${DROP_IN_DIR} overrides ${shadowed.join(", ")}. Take the key out of that file, or out of the props.`,
+      ];
+}
+
+/** Settings of an installation by someone else that ours would not have. Only names are given, as values may be secret. */
+function droppedSettings({ facts, wanted }: NodePlan): string[] {
+  if (!isForeign(facts) || isAllowed("dropped-flags")) return [];
+  // Labels and taints from registration stay on the Node.
+  const carried = [...JOIN_KEYS, "node-name", "node-label", "node-taint"];
+  const after = overlayConfigs([wanted.config, ...facts.otherDropIns]);
+  const flags = Object.keys(facts.settings).filter(
+    (key) => !carried.includes(key) && lostItems(facts.settings, after, key),
+  );
+  const variables = Object.entries(splitEnv(facts.env).rest).flatMap(([name, value]) =>
+    wanted.env[name] === value ? [] : [name],
+  );
+  const dropped = [
+    flags.length > 0 && `the settings ${flags.join(", ")} (add them to \`config\`)`,
+    variables.length > 0 && `the variables ${variables.join(", ")} (add them to \`env\`)`,
+  ].filter(Boolean);
+  return dropped.length === 0
+    ? []
+    : [`adopting it would drop or change ${dropped.join(" and ")}. To drop them, ${howToAllow("dropped-flags")}.`];
+}
+
+/** Why the plan must not be carried out. */
+export function refusals(plan: NodePlan, datastore: string): string[] {
+  const rules = installs(plan) ? [platform, diskSpace, versionStep, fixedKeys, shadowedKeys, droppedSettings] : [];
+  return [...identity(plan, datastore), ...rules.flatMap((rule) => rule(plan))];
+}

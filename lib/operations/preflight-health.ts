@@ -1,0 +1,110 @@
+import pLimit from "p-limit";
+import { ETCD_PEER_PORT } from "../k3s/etcd";
+import { messageOf } from "../local/failure";
+import { log } from "../local/log";
+import { effectiveValue } from "../spec/config";
+import type { Finding } from "./cluster-rules";
+import type { Deploy } from "./deploy";
+import { hasJoined } from "./node/observe";
+import type { NodePlan } from "./node/plan";
+import { diagnose } from "./node/prove";
+import { type MemberHealth, surveyEtcd, survivesStop, votersOf } from "./quorum";
+import { LOOK_WIDTH, SETTLE_SECONDS } from "./roll";
+
+export interface HealthReport {
+  readonly findings: Finding[];
+  readonly healthyServers: NodePlan[];
+  readonly isWhole: boolean;
+}
+
+/** A restart cannot cure a server that is cut off, and one that cannot reach its peers must not begin to join. */
+async function blockedPorts(
+  { fleet }: Deploy,
+  { node }: NodePlan,
+  peers: readonly MemberHealth[],
+  apiPort: number,
+): Promise<Finding[]> {
+  // The hook may be what opens the firewall.
+  if (node.role !== "server" || node.hooks.beforeInstall !== undefined) return [];
+  const attempts = peers.flatMap((peer) =>
+    [ETCD_PEER_PORT, apiPort].map((port) =>
+      fleet
+        .host(node)
+        .tunnel(peer.address, port)
+        .then(
+          (tunnel) => void tunnel.destroy(),
+          (error: unknown) => `${peer.node} (${messageOf(error)})`,
+        ),
+    ),
+  );
+  const blocked = (await Promise.all(attempts)).filter((fault) => fault !== undefined);
+  return blocked.length === 0
+    ? []
+    : [
+        {
+          node: node.name,
+          text: `it is cut off from ${blocked.join(", ")}. Check the network and the firewalls between the servers.`,
+        },
+      ];
+}
+
+/** Members that are down and that this deploy will not touch: those of paused servers, and of no listed server. */
+function deadWeight({ servers }: Deploy, members: readonly MemberHealth[], restarting: string): Finding[] {
+  const listed = (member: MemberHealth) => servers.find(({ name }) => name === member.node);
+  const afterCures = members.map((member) =>
+    listed(member) && !listed(member)!.paused ? { ...member, fault: undefined } : member,
+  );
+  const hasRoom = votersOf(members).length <= 2 || survivesStop(afterCures, restarting);
+  return afterCures.flatMap((member): Finding[] => {
+    if (member.fault === undefined || (listed(member) && hasRoom)) return [];
+    const cure = listed(member)
+      ? "Bring it back, or remove it from `servers`."
+      : "It is not in `servers`: take it out with `kubectl delete node`, or list it.";
+    return [
+      {
+        node: member.node,
+        text: `it is down (${member.fault}), so restarting another server would put etcd's majority at risk. ${cure}`,
+      },
+    ];
+  });
+}
+
+/** An unhealthy node stops a deploy that would restart healthy ones, unless the deploy changes that node too. */
+export async function checkHealth(deploy: Deploy, plans: readonly NodePlan[]): Promise<HealthReport> {
+  const joined = plans.filter(({ facts }) => hasJoined(facts));
+  const faults = await pLimit(LOOK_WIDTH).map(joined, ({ node }) =>
+    diagnose(deploy, node, SETTLE_SECONDS).catch(messageOf),
+  );
+  const healthy = joined.filter((_, i) => faults[i] === undefined);
+  const healthyServers = healthy.filter(({ node }) => node.role === "server");
+  const disturbed = healthy.filter(({ action }) => action.kind === "restart");
+  const findings: Finding[] = [];
+  const needPeers = plans.filter(({ action }) => action.kind === "join");
+
+  for (const [i, plan] of joined.entries()) {
+    if (faults[i] === undefined) continue;
+    const { node, action } = plan;
+    if (action.kind === "restart") needPeers.push(plan);
+    if (action.kind === "restart" || disturbed.length === 0) log(node.name, `is unhealthy: ${faults[i]}`);
+    else
+      findings.push({
+        node: node.name,
+        text: `it is unhealthy (${faults[i]}), and this deploy would restart healthy nodes. Repair it, remove it, or set \`paused: true\` on it.`,
+      });
+  }
+
+  const via = healthyServers.find(({ facts }) => facts.datastore === "etcd");
+  const restarting = disturbed.find(({ node }) => node.role === "server");
+  if (via && (restarting || needPeers.some(({ node }) => node.role === "server"))) {
+    const members = await surveyEtcd(deploy.fleet, via.node);
+    const peers = members.filter(({ node }) => healthyServers.some((plan) => plan.node.name === node));
+    const apiPort = Number(effectiveValue(via.facts.settings, "https-listen-port"));
+    findings.push(...(await Promise.all(needPeers.map((plan) => blockedPorts(deploy, plan, peers, apiPort)))).flat());
+    if (restarting) findings.push(...deadWeight(deploy, members, restarting.node.name));
+  }
+  return {
+    findings,
+    healthyServers,
+    isWhole: !joined.some(({ node }, i) => node.role === "server" && faults[i] !== undefined),
+  };
+}

@@ -1,0 +1,71 @@
+import { X509Certificate } from "node:crypto";
+import { type KubeNode, NODES } from "../k3s/objects";
+import { readIdentity } from "../k3s/tls";
+import { Failure } from "../local/failure";
+import { log } from "../local/log";
+import { waitFor } from "../local/wait";
+import type { Deploy } from "./deploy";
+import { checkReady, hasKubelet } from "./node/health";
+import { describeFaults, surveyEtcd } from "./quorum";
+
+/** k3s renews a certificate at a start within 90 days of its end. */
+const RENEWABLE_DAYS = 90;
+const DAY_MS = 86_400_000;
+
+async function faultsOf({ fleet, nodes, description, bringsOwnNetwork }: Deploy): Promise<string | undefined> {
+  const via = await fleet.liveServer();
+  const objects = new Map(
+    (await (await fleet.apiOn(via)).list<KubeNode>(NODES)).map((object) => [object.metadata.name, object]),
+  );
+  const expected = nodes.filter((node) => !node.heldBy);
+  const members = description.datastore === "sqlite" ? [] : await surveyEtcd(fleet, via);
+  const faults = expected.filter(hasKubelet).flatMap(({ name }) => {
+    const fault = checkReady(objects.get(name), bringsOwnNetwork);
+    return fault === undefined ? [] : [`${name}: ${fault}`];
+  });
+  return (
+    [describeFaults(members.filter((member) => expected.some(({ name }) => name === member.node))), ...faults]
+      .filter(Boolean)
+      .join("; ") || undefined
+  );
+}
+
+async function warnOfExpiry({ fleet, servers }: Deploy): Promise<void> {
+  await Promise.allSettled(
+    servers.map(async (server) => {
+      const { cert } = await readIdentity(fleet.host(server), (await fleet.recall(server)).dataDir, "admin");
+      const days = Math.floor((Date.parse(new X509Certificate(cert).validTo) - Date.now()) / DAY_MS);
+      if (days < RENEWABLE_DAYS)
+        log(
+          server.name,
+          `warning: its certificates end in ${days} days. A restart renews them: set rollout.restartAfter to now, and deploy`,
+        );
+    }),
+  );
+}
+
+/** Checks the cluster as a whole, says who is held, and gives the lock up. */
+export async function ready(deploy: Deploy): Promise<void> {
+  const { id, nodes } = deploy;
+  await deploy.locked(async () => {
+    if (deploy.servers.every((server) => server.paused))
+      return log(id, "every server is paused, so the cluster was not checked");
+    const faults = await waitFor({ subject: id, seconds: 60, everyMs: 500 }, () => faultsOf(deploy));
+    if (faults !== undefined)
+      throw new Failure(
+        `${id}: every step is done, but the cluster is not healthy: ${faults}. Repair that and deploy again.`,
+      );
+    await warnOfExpiry(deploy);
+    const held = nodes.filter((node) => node.heldBy);
+    for (const reason of new Set(held.map((node) => node.heldBy))) {
+      log(
+        id,
+        `waiting, held by ${reason}: ${held
+          .filter((node) => node.heldBy === reason)
+          .map(({ name }) => name)
+          .join(", ")}`,
+      );
+    }
+    log(id, `the cluster is ready: ${nodes.length - held.length} of ${nodes.length} nodes as wanted`);
+  }, true);
+}

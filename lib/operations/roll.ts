@@ -1,0 +1,107 @@
+import pLimit from "p-limit";
+import { allOrFail, Failure, messageOf } from "../local/failure";
+import { log } from "../local/log";
+import { type NodeSpec, widthOf } from "../spec/cluster";
+import { converge } from "./converge";
+import type { Deploy } from "./deploy";
+import { type NodePlan, planNode } from "./node/plan";
+import { diagnose } from "./node/prove";
+
+/** How many hosts are looked at side by side. */
+export const LOOK_WIDTH = 20;
+
+/** How long a node that is up gets to pass its checks before it counts as unhealthy: three of etcd's elections. */
+export const SETTLE_SECONDS = 15;
+
+export async function reachAndPlan(deploy: Deploy, node: NodeSpec): Promise<NodePlan> {
+  try {
+    await deploy.fleet.host(node).reach();
+    return await planNode(deploy, node);
+  } catch (error) {
+    throw new Failure(`${node.name}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Converges nodes in order, `width` at a time, each from a fresh look. After a failure it starts no more. */
+async function convergeAll(deploy: Deploy, plans: readonly NodePlan[], width: number): Promise<void> {
+  const limit = pLimit(Math.max(1, width));
+  let hasFailed = false;
+  const step = async ({ node }: NodePlan): Promise<void> => {
+    if (hasFailed) return;
+    try {
+      await converge(deploy, await reachAndPlan(deploy, node));
+    } catch (error) {
+      hasFailed = true;
+      throw error;
+    }
+  };
+  await allOrFail(plans.map((plan) => limit(step, plan)));
+}
+
+/** The plans that would change a node which is unhealthy now. */
+async function curesAmong(deploy: Deploy, plans: readonly NodePlan[]): Promise<NodePlan[]> {
+  const restarts = plans.filter(({ action }) => action.kind === "restart");
+  const faults = await pLimit(LOOK_WIDTH).map(restarts, ({ node }) => diagnose(deploy, node, SETTLE_SECONDS));
+  return restarts.filter((_, i) => faults[i] !== undefined);
+}
+
+/**
+ * A chain cannot reorder itself, so the cure comes first: before a server's step, unhealthy servers with a change to
+ * take get it, and, before a restart, missing servers join. Returns whether there was any such work.
+ */
+async function cureServers(deploy: Deploy, own: NodePlan): Promise<boolean> {
+  const looks = deploy.servers
+    .filter((server) => !server.paused)
+    .map((server) => (server === own.node ? Promise.resolve(own) : planNode(deploy, server)));
+  const plans = (await Promise.allSettled(looks)).flatMap((look) => (look.status === "fulfilled" ? [look.value] : []));
+  const cures = await curesAmong(deploy, plans);
+  const missing = own.action.kind === "restart" ? plans.filter(({ action }) => action.kind === "join") : [];
+  if ([...cures, ...missing].every((plan) => plan === own)) return false;
+
+  log(
+    own.node.name,
+    `first ${[...cures, ...missing].map(({ node }) => node.name).join(", ")}: servers that are unhealthy or missing go before healthy ones`,
+  );
+  // Servers that are down start together, since none can become ready until a majority is up.
+  const down = cures.filter(({ facts }) => facts.service.state !== "active");
+  await convergeAll(deploy, down, down.length);
+  await convergeAll(deploy, [...cures.filter((plan) => !down.includes(plan)), ...missing], 1);
+  return true;
+}
+
+function sayPaused(node: NodeSpec): void {
+  log(node.name, "paused; not contacted");
+}
+
+/** The step of one server, or of one agent outside a pool. */
+export async function rollNode(deploy: Deploy, name: string): Promise<void> {
+  const node = deploy.nodes.find((candidate) => candidate.name === name)!;
+  if (node.paused) return sayPaused(node);
+  await deploy.locked(async () => {
+    const plan = await reachAndPlan(deploy, node);
+    const curedOthers = node.role === "server" && deploy.sequential && (await cureServers(deploy, plan));
+    await converge(deploy, curedOthers ? await planNode(deploy, node) : plan);
+  });
+}
+
+/** The step of a pool: unhealthy nodes first, then a check of those with nothing to do, then the rest in order. */
+export async function rollPool(deploy: Deploy, name: string): Promise<void> {
+  const nodes = deploy.nodes.filter((node) => node.pool === name);
+  nodes.filter((node) => node.paused).forEach(sayPaused);
+  const width = widthOf(nodes[0]?.rollout, deploy.sequential, nodes.length);
+  await deploy.locked(async () => {
+    const plans = await pLimit(LOOK_WIDTH).map(
+      nodes.filter((node) => !node.paused),
+      (node) => reachAndPlan(deploy, node),
+    );
+    const cures = new Set(await curesAmong(deploy, plans));
+    const isQuiet = ({ action }: NodePlan): boolean => action.kind !== "restart" && action.kind !== "join";
+    await convergeAll(deploy, [...cures], width);
+    await convergeAll(deploy, plans.filter(isQuiet), LOOK_WIDTH);
+    await convergeAll(
+      deploy,
+      plans.filter((plan) => !cures.has(plan) && !isQuiet(plan)),
+      width,
+    );
+  });
+}

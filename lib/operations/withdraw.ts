@@ -1,0 +1,175 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type KubeNode, nodePath } from "../k3s/objects";
+import { allowStart, forbidStart, serviceStatus, stopService } from "../k3s/service";
+import { Failure, messageOf } from "../local/failure";
+import { log } from "../local/log";
+import { howToAllow } from "../local/overrides";
+import { leaveNote, notesOn } from "../local/run";
+import { Hopeless, persist, waitFor } from "../local/wait";
+import type { Member, Wanted } from "../spec/input";
+import { deleteNode, removeMember } from "./expel";
+import type { Fleet, FleetNode } from "./fleet";
+import { Lock } from "./lock";
+import { uncordon } from "./node/cordon";
+import { drain } from "./node/drain";
+import { handOver } from "./node/hand-over";
+import { checkReady } from "./node/health";
+import { hasJoined } from "./node/observe";
+import { describeFaults, type MemberHealth, surveyEtcd, survivesRemoval } from "./quorum";
+
+export interface Withdrawal {
+  readonly fleet: Fleet;
+  readonly member: Member;
+  readonly wanted: Wanted;
+  readonly reason: "unlisted" | "replaced";
+  /** Whether the node's own host answers, and is still this node. */
+  readonly isReachable: boolean;
+}
+
+/** Terraform starts all leaves at about the same time. This is long enough for them to notice each other. */
+const GATHER_MS = 3_000;
+/** A removal that is unsafe now may become safe when a dead server, which is leaving too, has gone. */
+const GUARD_SECONDS = 30;
+
+const ONE_AT_A_TIME =
+  "Replace the servers' machines one per deploy, or add new servers under new names and then remove the old ones.";
+
+/** Why the server cannot leave etcd now. */
+export function obstacleToLeaving(
+  { member, wanted, reason }: Pick<Withdrawal, "member" | "wanted" | "reason">,
+  members: readonly MemberHealth[],
+): string | undefined {
+  const { name } = member.node;
+  if (!members.some(({ node }) => node === name)) return undefined;
+  if (!survivesRemoval(members, name)) {
+    return `${describeFaults(members, name)}, so etcd would lose its majority. Bring that server back, or remove it first.`;
+  }
+  const isServing = members.some((other) => other.node === name && other.isServing);
+  const missing = member.servers
+    .map((server) => server.name)
+    .filter((other) => other !== name && wanted.nodes.some((node) => node.name === other))
+    .filter((other) => !members.some(({ node, fault }) => node === other && fault === undefined));
+  if (reason !== "replaced" || !isServing || missing.length === 0) return undefined;
+  return `its machine is being replaced while ${missing.join(", ")} is missing too. ${ONE_AT_A_TIME}`;
+}
+
+/** Refuses, before any of them leaves, when Terraform is replacing the machines of several live servers at once. */
+async function refuseMassReplacement({ fleet, member }: Withdrawal): Promise<void> {
+  const topic = `replacing-${fleet.id}`;
+  leaveNote(topic, member.node.name);
+  await sleep(GATHER_MS);
+  const replaced = notesOn(topic).sort();
+  if (replaced.length > 1)
+    throw new Failure(
+      `Terraform is about to replace the machines of ${replaced.join(", ")} at once, which would lose the cluster. ${ONE_AT_A_TIME}`,
+    );
+}
+
+async function drainIfReady({ fleet, member: { node, drain: options } }: Withdrawal): Promise<void> {
+  const object = await persist(node.name, "read its Node", () =>
+    fleet.withApi((api) => api.get<KubeNode>(nodePath(node.name))),
+  );
+  const isRunning =
+    checkReady(object, false) === undefined && (await serviceStatus(fleet.host(node), node.role)).state === "active";
+  if (options !== false && isRunning) await drain(fleet, node.name, options ?? {}, "removal");
+}
+
+/** Takes the member out while it still votes, which is the only way from two servers to one, and then stops it. */
+async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode): Promise<void> {
+  const { fleet, member, isReachable } = withdrawal;
+  const { name } = member.node;
+  let own: MemberHealth | undefined;
+  const obstacle = await waitFor({ subject: name, seconds: GUARD_SECONDS }, async () => {
+    const members = await surveyEtcd(fleet, via);
+    own = members.find(({ node }) => node === name);
+    const heirs = withdrawal.wanted.nodes.map((node) => node.name);
+    return (
+      obstacleToLeaving(withdrawal, members) ??
+      ((await handOver(members, name, heirs)) ? "etcd's leadership is moving" : undefined)
+    );
+  });
+  if (obstacle !== undefined) throw new Failure(obstacle);
+  if (!own) return;
+  if (!isReachable) {
+    if (own.isServing)
+      throw new Failure(
+        "its etcd member is alive, but its host cannot be reached, and it would join again by itself. Restore SSH access, or switch the machine off.",
+      );
+    return removeMember(fleet, own, via);
+  }
+  // A removed server joins again at its next start, which systemd would supply.
+  const host = fleet.host(member.node);
+  const { binDir } = await fleet.recall(member.node);
+  await forbidStart(host, binDir);
+  await removeMember(fleet, own, via).catch(async (error: unknown) => {
+    await allowStart(host, binDir);
+    throw error;
+  });
+}
+
+/** Another server to work through. Gives none if there is no cluster, as after a first deploy that failed. */
+async function survivor({ fleet, member }: Withdrawal): Promise<FleetNode | undefined> {
+  const looks = await Promise.allSettled(fleet.servers.map((server) => fleet.observe(server)));
+  const seen = fleet.servers.flatMap((server, i) =>
+    looks[i]!.status === "fulfilled" ? [{ server, facts: looks[i]!.value }] : [],
+  );
+  if (seen.length > 0 && !seen.some(({ facts }) => hasJoined(facts))) return undefined;
+  if (fleet.servers.every(({ name }) => name === member.node.name)) {
+    throw new Hopeless(
+      `it is the last server, and holds all of the cluster's data. Add another server and deploy before you remove or replace it. To give the cluster up, ${howToAllow("destroy")}.`,
+    );
+  }
+  let via: FleetNode | undefined;
+  const fault = await waitFor(
+    { subject: member.node.name, seconds: GUARD_SECONDS, everyMs: 1000 },
+    async () => void (via = await fleet.liveServer(member.node)),
+  );
+  if (fault !== undefined) throw new Failure(`${fault}. Bring the servers back first.`);
+  return via;
+}
+
+async function steps(withdrawal: Withdrawal): Promise<string | undefined> {
+  const { fleet, member, isReachable } = withdrawal;
+  const { node } = member;
+  const via = await survivor(withdrawal);
+  if (!via) return void log(node.name, "there is no cluster to leave");
+  const obstacle = node.role === "server" ? obstacleToLeaving(withdrawal, await surveyEtcd(fleet, via)) : undefined;
+  if (obstacle !== undefined) return obstacle;
+
+  log(
+    node.name,
+    withdrawal.reason === "replaced" ? "leaving the cluster, as its machine is being replaced" : "leaving the cluster",
+  );
+  try {
+    if (isReachable) await drainIfReady(withdrawal);
+    if (node.role === "server") await leaveEtcd(withdrawal, via);
+  } catch (error) {
+    await uncordon(fleet, node.name).catch((cause: unknown) =>
+      log(node.name, `could not clean up: ${messageOf(cause)}`),
+    );
+    throw error;
+  }
+  if (isReachable) await stopService(fleet.host(node), node.role);
+  await deleteNode(fleet, node.name);
+  return undefined;
+}
+
+/** Takes a node out of a cluster that lives on: drains it, takes it out of etcd under the guard, and deletes its Node. */
+export async function withdraw(withdrawal: Withdrawal): Promise<void> {
+  const { fleet, member, wanted, reason, isReachable } = withdrawal;
+  const { name, role } = member.node;
+  if (role === "server" && reason === "replaced" && isReachable) await refuseMassReplacement(withdrawal);
+
+  // An obstacle is waited out without the lock, so that other leaves get their turn.
+  const queueSeconds = Math.max(3600, member.nodeTimeoutSeconds * wanted.nodes.length);
+  let obstacle: string | undefined;
+  for (let tries = 0; tries < 4; tries++) {
+    if (obstacle !== undefined) {
+      log(name, `waiting: ${obstacle.split(". ")[0]}`);
+      await sleep(6_000);
+    }
+    obstacle = await Lock.forMembership(fleet, name, queueSeconds, () => steps(withdrawal));
+    if (obstacle === undefined) return;
+  }
+  throw new Failure(obstacle);
+}

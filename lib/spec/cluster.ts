@@ -1,0 +1,126 @@
+import { asList, type Config, mergeConfigs } from "./config";
+import type { Description, NodeDescription, PoolDescription } from "./description";
+
+export type Role = "server" | "agent";
+export type Strings = Readonly<Record<string, string>>;
+export type Hooks = NonNullable<Description["hooks"]>;
+export type Rollout = NonNullable<Description["rollout"]>;
+export type Drain = Exclude<Rollout["drain"], false | undefined>;
+export type Installer = NonNullable<Description["installer"]>;
+
+/** How to reach a host. It holds references to credentials, never credentials. */
+export interface Access {
+  readonly name: string;
+  readonly role: Role;
+  readonly host: string;
+  readonly machineId?: string;
+  readonly ssh: NonNullable<Description["ssh"]>;
+  /** The host is never contacted. */
+  readonly paused?: boolean;
+}
+
+/** What the k3s process runs with. A change to any of it needs a restart. */
+export interface Runtime {
+  readonly version: string;
+  readonly config: Config;
+  readonly env: Strings;
+}
+
+/** One node, with all layers of settings merged. */
+export interface NodeSpec extends Access, Runtime {
+  readonly pool?: string;
+  readonly privateAddress?: string;
+  readonly labels: Strings;
+  readonly annotations: Strings;
+  readonly taints: readonly string[];
+  readonly hooks: Hooks;
+  readonly rollout: Rollout;
+  /** The prop that keeps this node from restarting, if any. */
+  readonly heldBy?: string;
+}
+
+/** The settings that a node inherits, before its own. */
+export type Inherited = Omit<NodeSpec, "name" | "host" | "machineId" | "privateAddress" | "annotations" | "heldBy">;
+
+export function inheritedBy(cluster: Description, role: Role, pool?: PoolDescription): Inherited {
+  const rollout = { ...cluster.rollout, ...pool?.rollout };
+  const drain = rollout.drain && { ...cluster.rollout?.drain, ...rollout.drain };
+  return {
+    role,
+    pool: pool?.name,
+    version: pool?.version ?? cluster.version,
+    config: mergeConfigs([
+      cluster.config,
+      role === "server" ? cluster.serverConfig : cluster.agentConfig,
+      pool?.config,
+    ]),
+    env: { ...cluster.env, ...pool?.env },
+    labels: { ...pool?.labels },
+    taints: pool?.taints ?? [],
+    ssh: { ...cluster.ssh, ...pool?.ssh },
+    hooks: { ...cluster.hooks, ...pool?.hooks },
+    rollout: { ...rollout, drain },
+  };
+}
+
+function resolveNode(inherited: Inherited, node: NodeDescription, heldBy: string | undefined): NodeSpec {
+  return {
+    ...inherited,
+    ...node,
+    config: mergeConfigs([inherited.config, node.config]),
+    env: { ...inherited.env, ...node.env },
+    labels: { ...inherited.labels, ...node.labels },
+    annotations: { ...node.annotations },
+    taints: [...inherited.taints, ...(node.taints ?? [])],
+    ssh: { ...inherited.ssh, ...node.ssh },
+    hooks: { ...inherited.hooks, ...node.hooks },
+    heldBy: node.paused ? "paused" : inherited.rollout.paused ? "rollout.paused" : heldBy,
+  };
+}
+
+/** All nodes in the order of a rollout: servers, agents, then each pool. */
+export function resolveNodes(cluster: Description): NodeSpec[] {
+  const groups: { role: Role; nodes: NodeDescription[]; pool?: PoolDescription }[] = [
+    { role: "server", nodes: cluster.servers },
+    { role: "agent", nodes: cluster.agents },
+    ...cluster.agentPools.map((pool) => ({ role: "agent" as const, nodes: pool.agents, pool })),
+  ];
+  let clusterHold: string | undefined;
+  return groups.flatMap(({ role, nodes, pool }) => {
+    const inherited = inheritedBy(cluster, role, pool);
+    let poolHold: string | undefined;
+    return nodes.map((node) => {
+      const resolved = resolveNode(inherited, node, clusterHold ?? poolHold);
+      const hold = `rollout.pauseAfter: "${node.name}"`;
+      if (cluster.rollout?.pauseAfter === node.name) clusterHold = hold;
+      if (pool?.rollout?.pauseAfter === node.name) poolHold = hold;
+      return resolved;
+    });
+  });
+}
+
+/** The version, config.yaml and environment that the node should run with. */
+export function runtimeOf(node: NodeSpec): Runtime {
+  const addresses = node.privateAddress === undefined ? [node.host] : [node.host, node.privateAddress];
+  const config: Config = {
+    "node-name": node.name,
+    ...(node.privateAddress === undefined ? {} : { "node-ip": node.privateAddress }),
+    ...node.config,
+    ...(node.role === "server" ? { "tls-san": [...new Set([...asList(node.config["tls-san"]), ...addresses])] } : {}),
+  };
+  return { version: node.version, config, env: node.env };
+}
+
+/** How many of `count` agents may change at once. A percentage rounds down, but never to none. */
+export function widthOf(rollout: Rollout | undefined, sequential: boolean, count: number): number {
+  const limit = rollout?.maxUnavailable ?? (sequential ? 1 : count);
+  return Math.max(1, typeof limit === "number" ? limit : Math.floor((count * parseInt(limit, 10)) / 100));
+}
+
+export function accessOf({ name, role, host, machineId, ssh, paused }: Access): Access {
+  return { name, role, host, machineId, ssh, paused };
+}
+
+export function nodeTimeoutSeconds(rollout: Rollout): number {
+  return rollout.nodeTimeoutSeconds ?? 300;
+}

@@ -1,0 +1,108 @@
+export type ConfigScalar = string | number | boolean;
+export type ConfigValue = ConfigScalar | readonly ConfigScalar[];
+export type Config = Readonly<Record<string, ConfigValue>>;
+
+export function asList(value: ConfigValue | undefined): readonly ConfigScalar[] {
+  if (value === undefined) return [];
+  return typeof value === "object" ? value : [value];
+}
+
+/** The items of a value as k3s reads them: a list and a comma-separated string mean the same. */
+export function itemsOf(value: ConfigValue | undefined): string[] {
+  return asList(value).flatMap((item) => String(item).split(/\s*,\s*/));
+}
+
+export function isOn(value: ConfigValue | undefined): boolean {
+  return String(value) === "true";
+}
+
+/** A later scalar wins, and a later list appends. */
+export function mergeConfigs(layers: readonly (Config | undefined)[]): Config {
+  const merged = new Map<string, ConfigValue>();
+  for (const [key, value] of layers.flatMap((layer) => Object.entries(layer ?? {}))) {
+    merged.set(key, typeof value === "object" ? [...asList(merged.get(key)), ...value] : value);
+  }
+  return Object.fromEntries(merged);
+}
+
+const JOINING = "the library founds the cluster and joins the nodes itself";
+const NAMING = "the node's `name` is its Node name";
+const NO_SPLIT_ROLES = "servers with split roles are not supported";
+
+/** Keys that a user may not set, each with the reason. */
+export const RESERVED_KEYS: ReadonlyMap<string, string> = new Map([
+  ["server", JOINING],
+  ["token", JOINING],
+  ["token-file", JOINING],
+  ["cluster-init", JOINING],
+  ["cluster-reset", "it would reset the cluster at every start"],
+  ["cluster-reset-restore-path", "it would reset the cluster at every start"],
+  ["node-name", NAMING],
+  ["with-node-id", NAMING],
+  ["config", "the library writes the config file"],
+  ["datastore-endpoint", "an external datastore is not supported"],
+  ["disable-etcd", NO_SPLIT_ROLES],
+  ["disable-apiserver", NO_SPLIT_ROLES],
+]);
+
+/** Keys whose values must stay out of synthesized JSON, plans and logs. */
+export const SECRET_KEYS: readonly string[] = [
+  "agent-token",
+  "etcd-s3-secret-key",
+  "etcd-s3-session-token",
+  "vpn-auth",
+];
+
+/** Names of variables that hold a secret. */
+export const SECRET_ENV = /(TOKEN|PASSWORD|SECRET|SECRET_ACCESS_KEY)$/;
+
+/** Keys that k3s needs to be the same on all servers. */
+export const SHARED_KEYS: readonly string[] = [
+  "cluster-cidr",
+  "service-cidr",
+  "cluster-dns",
+  "cluster-domain",
+  "disable",
+  "disable-cloud-controller",
+  "disable-helm-controller",
+  "disable-kube-proxy",
+  "disable-network-policy",
+  "secrets-encryption",
+  "secrets-encryption-provider",
+  "embedded-registry",
+  "flannel-backend",
+  "flannel-ipv6-masq",
+  "flannel-external-ip",
+  "egress-selector-mode",
+  "supervisor-metrics",
+];
+
+const SERVER_PREFIXES =
+  /^(cluster-|service|etcd-|datastore-|tls-san|advertise-|write-kubeconfig|agent-token|secrets-|kube-.*-arg$|disable|helm-|supervisor-|apiserver-)/;
+const AGENTS_TOO = ["kube-proxy-arg", "disable-apiserver-lb", "disable-default-registry-endpoint"];
+const OTHER_SERVER_KEYS = ["kine-tls", "https-listen-port", "default-local-storage-path", "system-default-registry"];
+
+/** Whether only `k3s server` knows the key. An agent exits on a key that it does not know. */
+export function isServerOnly(key: string): boolean {
+  if (AGENTS_TOO.includes(key)) return false;
+  return SERVER_PREFIXES.test(key) || SHARED_KEYS.includes(key) || OTHER_SERVER_KEYS.includes(key);
+}
+
+export const DEFAULT_DATA_DIR = "/var/lib/rancher/k3s";
+export const DEFAULT_API_PORT = 6443;
+
+const DEFAULTS: Config = {
+  "data-dir": DEFAULT_DATA_DIR,
+  "https-listen-port": DEFAULT_API_PORT,
+  "cluster-cidr": "10.42.0.0/16",
+  "service-cidr": "10.43.0.0/16",
+  "cluster-domain": "cluster.local",
+  "flannel-backend": "vxlan",
+  "secrets-encryption-provider": "aescbc",
+};
+
+/** The value that k3s uses for a key, as text that is equal whenever the meaning is. */
+export function effectiveValue(config: Config, key: string): string {
+  const items = itemsOf(config[key] ?? DEFAULTS[key]).filter((item) => item !== "false");
+  return (key === "disable" ? [...new Set(items)].sort() : items).join(",");
+}

@@ -1,0 +1,191 @@
+import { type NodeSpec, resolveNodes } from "./cluster";
+import {
+  type Config,
+  effectiveValue,
+  isServerOnly,
+  itemsOf,
+  RESERVED_KEYS,
+  SECRET_ENV,
+  SECRET_KEYS,
+  SHARED_KEYS,
+} from "./config";
+import type { Description, NodeDescription } from "./description";
+import type { IsToken, Path, Problem } from "./problems";
+import { compareVersions, VERSION_PATTERN } from "./version";
+
+interface Placed<T> {
+  readonly path: Path;
+  readonly value: T;
+}
+
+function place<T>(path: Path, list: readonly T[]): Placed<T>[] {
+  return list.map((value, i) => ({ path: [...path, i], value }));
+}
+
+/** In the same order as `resolveNodes`. */
+function placedNodes(cluster: Description): Placed<NodeDescription>[] {
+  return [
+    ...place(["servers"], cluster.servers),
+    ...place(["agents"], cluster.agents),
+    ...cluster.agentPools.flatMap((pool, i) => place(["agentPools", i, "agents"], pool.agents)),
+  ];
+}
+
+function repeated<T extends { name: string }>(
+  items: readonly Placed<T>[],
+  prop: string,
+  identity: (item: T, index: number) => string | undefined,
+): Problem[] {
+  const owners = new Map<string, string>();
+  return items.flatMap(({ path, value }, index) => {
+    const id = identity(value, index);
+    if (id === undefined) return [];
+    const owner = owners.get(id);
+    if (owner === undefined) owners.set(id, value.name);
+    const message =
+      prop === "name" ? "is used twice; give each its own name" : `is also that of ${owner}; give each node its own`;
+    return owner === undefined ? [] : [{ path: [...path, prop], message }];
+  });
+}
+
+/** The kubelet refuses to register with a label in Kubernetes's own domains, but for these. */
+function stopsKubelet(label: string): boolean {
+  const domain = /^([^/=]+)\//.exec(label)?.[1] ?? "";
+  const allowed =
+    /(^|\.)(kubelet|node)\.kubernetes\.io$/.test(domain) ||
+    /^(kubernetes\.io\/(hostname|arch|os)|beta\.kubernetes\.io\/(arch|os|instance-type)|(topology|failure-domain\.beta)\.kubernetes\.io\/(zone|region))=/.test(
+      label,
+    );
+  return /(^|\.)(kubernetes|k8s)\.io$/.test(domain) && !allowed;
+}
+
+function configProblems(path: Path, config: Config | undefined, onAgents: boolean, isToken?: IsToken): Problem[] {
+  return Object.entries(config ?? {}).flatMap(([key, value]): Problem[] => {
+    const problem = (message: string, hideValue = true): Problem[] => [{ path: [...path, key], message, hideValue }];
+    if (RESERVED_KEYS.has(key)) return problem(`cannot be set: ${RESERVED_KEYS.get(key)}; remove it`);
+    if (onAgents && isServerOnly(key))
+      return problem("is for servers only, and would stop an agent from starting; move it to `serverConfig`");
+    if (isToken?.(value)) return [];
+    if (isToken && SECRET_KEYS.includes(key))
+      return problem(
+        "is a secret, and a literal would be in the synthesized JSON; pass a sensitive Terraform variable",
+      );
+    if (key === "node-label" && itemsOf(value).some(stopsKubelet))
+      return problem("has a label that the kubelet refuses to start with; move it to `labels`", false);
+    if (
+      key === "data-dir" &&
+      !/^(\/[\w.@+-]+){2,}$|^\/(?!(bin|boot|dev|etc|home|lib|mnt|opt|proc|root|run|srv|sys|tmp|usr|var)$)[\w-]+$/.test(
+        String(value),
+      )
+    ) {
+      return problem("must be the absolute path of a folder for k3s alone, with no space and no '/' at the end", false);
+    }
+    if (key === "https-listen-port" && !(/^\d+$/.test(String(value)) && Number(value) > 0 && Number(value) < 65_535))
+      return problem("must be a port from 1 to 65534", false);
+    return [];
+  });
+}
+
+/** Variables through which k3s or its installer would override what the library sets. */
+const RESERVED_ENV =
+  /^K3S_(URL|TOKEN|TOKEN_FILE|CLUSTER_INIT|CLUSTER_RESET|NODE_NAME|CONFIG_FILE|DATA_DIR|DATASTORE_ENDPOINT)$/;
+const RESERVED_INSTALLER_ENV =
+  /^(K3S_|INSTALL_K3S_(VERSION|CHANNEL|COMMIT|PR|EXEC|NAME|TYPE|BIN_DIR|SYSTEMD_DIR|SKIP_START|SKIP_ENABLE|FORCE_RESTART|ARTIFACT_URL))/;
+
+function envProblems(path: Path, env: Description["env"], reserved: RegExp, isToken?: IsToken): Problem[] {
+  return Object.entries(env ?? {}).flatMap(([key, value]): Problem[] => {
+    if (reserved.test(key))
+      return [{ path: [...path, key], message: "cannot be set here; use the props and `config` instead" }];
+    return literalSecret([...path, key], value, SECRET_ENV.test(key), isToken);
+  });
+}
+
+function literalSecret(path: Path, value: string | undefined, isSecret: boolean, isToken?: IsToken): Problem[] {
+  if (value === undefined || !isToken || isToken(value) || !(isSecret || /:\/\/[^/]*:[^/]*@/.test(value))) return [];
+  const message = "holds a secret, and a literal would be in the synthesized JSON; pass a sensitive Terraform variable";
+  return [{ path, message, hideValue: true }];
+}
+
+function layerProblems(cluster: Description, isToken?: IsToken): Problem[] {
+  const nodes = placedNodes(cluster);
+  const layers = [{ path: [], value: cluster }, ...place(["agentPools"], cluster.agentPools), ...nodes];
+  const hasAgents = nodes.length > cluster.servers.length;
+  return [
+    ...configProblems(["serverConfig"], cluster.serverConfig, false, isToken),
+    ...configProblems(["agentConfig"], cluster.agentConfig, true, isToken),
+    ...layers.flatMap(({ path, value }) => [
+      ...configProblems(
+        [...path, "config"],
+        value.config,
+        path.length === 0 ? hasAgents : path[0] !== "servers",
+        isToken,
+      ),
+      ...envProblems([...path, "env"], value.env, RESERVED_ENV, isToken),
+    ]),
+  ];
+}
+
+function installerProblems({ installer = {} }: Description, isToken?: IsToken): Problem[] {
+  const both = installer.scriptUrl !== undefined && installer.scriptFile !== undefined;
+  return [
+    ...(both ? [{ path: ["installer"], message: "has both `scriptUrl` and `scriptFile`; keep one" }] : []),
+    ...envProblems(["installer", "env"], installer.env, RESERVED_INSTALLER_ENV, isToken),
+    ...literalSecret(["installer", "scriptUrl"], installer.scriptUrl, false, isToken),
+    ...literalSecret(["installer", "artifactUrl"], installer.artifactUrl, false, isToken),
+  ];
+}
+
+function unsharedKeys(servers: readonly NodeSpec[], isToken?: IsToken): Problem[] {
+  return servers.flatMap((server, i) =>
+    SHARED_KEYS.flatMap((key): Problem[] => {
+      const [first, own] = [servers[0]!, server].map(({ config }) => effectiveValue(config, key));
+      if (first === own || isToken?.(first) || isToken?.(own)) return [];
+      const message = `is "${own}" here and "${first}" on ${servers[0]!.name}, but all servers must share it; set it in \`serverConfig\` alone`;
+      return [{ path: ["servers", i, "config", key], message, hideValue: true }];
+    }),
+  );
+}
+
+function unknownCanary(path: Path, name: string | undefined, nodes: readonly { name: string }[]): Problem[] {
+  if (name === undefined || nodes.some((node) => node.name === name)) return [];
+  const names = nodes.slice(0, 10).map((node) => node.name);
+  return [
+    { path: [...path, "rollout", "pauseAfter"], message: `is not a node here; use a name such as ${names.join(", ")}` },
+  ];
+}
+
+function poolProblems(cluster: Description): Problem[] {
+  return place(["agentPools"], cluster.agentPools).flatMap(({ path, value: { version = "", rollout, agents } }) => {
+    const isNewer =
+      [version, cluster.version].every((v) => VERSION_PATTERN.test(v)) && compareVersions(version, cluster.version) > 0;
+    const message = `is newer than the servers' ${cluster.version}; upgrade the cluster's \`version\` first`;
+    return [
+      ...(isNewer ? [{ path: [...path, "version"], message }] : []),
+      ...unknownCanary(path, rollout?.pauseAfter, agents),
+    ];
+  });
+}
+
+/** The faults that show only when props are read together. */
+export function conflictsIn(cluster: Description, isToken?: IsToken): Problem[] {
+  const placed = placedNodes(cluster);
+  const nodes = resolveNodes(cluster);
+  const servers = nodes.slice(0, cluster.servers.length);
+  const sharedSqlite = cluster.datastore === "sqlite" && servers.length > 1;
+  return [
+    ...repeated(placed, "name", (node) => node.name),
+    ...repeated(
+      placed,
+      "host",
+      (node, i) => node.host && `${String(node.host).toLowerCase()} ${nodes[i]!.ssh.port ?? 22}`,
+    ),
+    ...repeated(placed, "privateAddress", (node) => node.privateAddress),
+    ...repeated(place(["agentPools"], cluster.agentPools), "name", (pool) => pool.name),
+    ...layerProblems(cluster, isToken),
+    ...installerProblems(cluster, isToken),
+    ...unsharedKeys(servers, isToken),
+    ...unknownCanary([], cluster.rollout?.pauseAfter, nodes),
+    ...poolProblems(cluster),
+    ...(sharedSqlite ? [{ path: ["datastore"], message: 'serves one server only; use "etcd"' }] : []),
+  ];
+}

@@ -1,0 +1,172 @@
+import { isIP } from "node:net";
+import { z } from "zod";
+import { parseTaint } from "./taint";
+import { minorOf, OLDEST_MINOR, VERSION_PATTERN } from "./version";
+
+// The description is a cluster as its author wrote it: layers of settings that are not merged yet.
+// The constructs check it at synth, and the runner checks it again once Terraform has filled in the tokens.
+
+const DNS_LABEL = "[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?";
+const DNS_NAME = `${DNS_LABEL}(?:\\.${DNS_LABEL})*`;
+const LABEL_PART = "[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
+const LABEL_KEY = new RegExp(`^(?:${DNS_NAME}/)?${LABEL_PART}$`);
+const LABEL_VALUE = new RegExp(`^(?:${LABEL_PART})?$`);
+const LABEL_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
+
+const text = z
+  .string()
+  .refine((value) => !/\0|\p{Surrogate}/u.test(value), "holds a NUL or half a surrogate pair; remove it");
+const path = text.refine((value) => value.trim() !== "" && !value.includes("\n"), "must be the path of a file");
+const seconds = z.number().positive("must be more than 0 seconds").max(86_400, "must be at most 86400 seconds");
+
+const name = z
+  .string()
+  .max(63, "must be at most 63 characters")
+  .regex(new RegExp(`^${DNS_NAME}$`), "must be lower-case letters, digits, '-' or '.', such as \"cp-1\"");
+
+const version = z
+  .string()
+  .regex(VERSION_PATTERN, {
+    abort: true,
+    error: ({ input }) =>
+      /^(stable|latest|testing|v?1\.\d+)$/.test(String(input))
+        ? 'is a channel, which changes by itself and would upgrade the cluster with no edit; name an exact release, such as "v1.33.4+k3s1"'
+        : 'must be an exact k3s release, such as "v1.33.4+k3s1"',
+  })
+  .refine((value) => minorOf(value) >= OLDEST_MINOR, `is too old; use v1.${OLDEST_MINOR} or later`);
+
+const host = z
+  .string()
+  .refine(
+    (value) => isIP(value) !== 0 || (/^\w[-\w.]*$/.test(value) && !/^[\d.]+$/.test(value)),
+    "must be a bare IP address or DNS name; a user and a port go in `ssh`",
+  );
+
+const url = z
+  .string()
+  .refine((value) => /^https?:\/\/\S+$/.test(value) && URL.canParse(value), "must be an http:// or https:// URL");
+
+const labelKey = z.string().regex(LABEL_KEY, `must be an optional DNS prefix and '/', then ${LABEL_RULE}`);
+const labels = z.record(labelKey, z.string().regex(LABEL_VALUE, `must be ${LABEL_RULE}`));
+
+const taints = z.array(
+  z.string().refine((value) => {
+    const taint = parseTaint(value);
+    return taint !== undefined && LABEL_KEY.test(taint.key) && LABEL_VALUE.test(taint.value ?? "");
+  }, 'must be "key=value:Effect" or "key:Effect", where the effect is NoSchedule, PreferNoSchedule or NoExecute'),
+);
+
+const scalar = z.union([text, z.number(), z.boolean()]);
+const config = z.record(
+  z.string().regex(/^[a-z][a-z0-9-]*$/, 'must be a key of k3s\'s config.yaml, such as "tls-san", with no "--" or "+"'),
+  // A list token arrives as a list inside the list.
+  z.union([scalar, z.array(z.union([scalar, z.array(scalar)])).transform((items) => items.flat())], {
+    error: "must be a string, a number, a boolean or a list of those; k3s reads no maps",
+  }),
+);
+
+const env = z.record(z.string().regex(/^[A-Za-z_]\w*$/, "must be letters, digits and '_', as in HTTPS_PROXY"), text);
+
+export const sshSchema = z.strictObject({
+  user: z.string().regex(/^\S+$/, "must be a user name").optional(),
+  port: z.int().min(1, "must be a port from 1 to 65535").max(65_535, "must be a port from 1 to 65535").optional(),
+  privateKeyFile: path.optional(),
+  connectTimeoutSeconds: seconds.optional(),
+});
+
+const hooks = z.strictObject({
+  beforeInstall: text.optional(),
+  beforeRestart: text.optional(),
+  afterRestart: text.optional(),
+  ready: text.optional(),
+  beforeUninstall: text.optional(),
+});
+
+export const drainSchema = z.union(
+  [
+    z.literal(false),
+    z.strictObject({
+      timeoutSeconds: seconds.optional(),
+      deleteEmptyDirData: z.boolean().optional(),
+      podSelector: text.optional(),
+    }),
+  ],
+  { error: "must be false, or an object with any of timeoutSeconds, deleteEmptyDirData and podSelector" },
+);
+
+const rollout = z.strictObject({
+  maxUnavailable: z
+    .custom<number | string>(
+      (value) =>
+        typeof value === "number" ? Number.isInteger(value) && value >= 1 : /^(100|[1-9]\d?)%$/.test(String(value)),
+      'must be a whole number from 1, or a percentage such as "25%"',
+    )
+    .optional(),
+  restartAfter: z.iso
+    .datetime({ offset: true, error: 'must be a time with seconds and a zone, such as "2027-01-31T02:00:00Z"' })
+    .regex(/T\d\d:\d\d:\d\d/, "must give hours, minutes and seconds")
+    .optional(),
+  paused: z.boolean().optional(),
+  pauseAfter: z.string().optional(),
+  nodeTimeoutSeconds: seconds.optional(),
+  drain: drainSchema.optional(),
+});
+
+const everyLayer = {
+  ssh: sshSchema.optional(),
+  hooks: hooks.optional(),
+  env: env.optional(),
+  config: config.optional(),
+};
+
+const node = z.strictObject({
+  ...everyLayer,
+  name,
+  host,
+  machineId: z.union([text, z.number().transform(String)], { error: "must be a string" }).optional(),
+  privateAddress: z
+    .string()
+    .refine((value) => isIP(value) !== 0, "must be an IP address of one of the host's interfaces")
+    .optional(),
+  labels: labels.optional(),
+  annotations: z.record(labelKey, text).optional(),
+  taints: taints.optional(),
+  paused: z.boolean().optional(),
+});
+
+const pool = z.strictObject({
+  ...everyLayer,
+  name,
+  agents: z.array(node),
+  version: version.optional(),
+  labels: labels.optional(),
+  taints: taints.optional(),
+  rollout: rollout.optional(),
+});
+
+export const descriptionSchema = z.strictObject({
+  ...everyLayer,
+  version,
+  sequential: z.boolean().optional(),
+  servers: z.array(node).min(1, "must list at least one server"),
+  agents: z.array(node),
+  agentPools: z.array(pool),
+  serverConfig: config.optional(),
+  agentConfig: config.optional(),
+  installer: z
+    .strictObject({
+      scriptUrl: url.optional(),
+      scriptFile: path.optional(),
+      artifactUrl: url.optional(),
+      env: env.optional(),
+    })
+    .optional(),
+  datastore: z.enum(["etcd", "sqlite"], { error: 'must be "etcd" or "sqlite"' }).optional(),
+  rollout: rollout.optional(),
+  removalPolicy: z.enum(["Uninstall", "Retain"], { error: 'must be "Uninstall" or "Retain"' }).optional(),
+  kubeconfigPath: path.optional(),
+});
+
+export type Description = z.output<typeof descriptionSchema>;
+export type NodeDescription = z.output<typeof node>;
+export type PoolDescription = z.output<typeof pool>;

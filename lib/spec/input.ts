@@ -1,0 +1,71 @@
+import { z } from "zod";
+import { drainSchema, sshSchema } from "./description";
+
+// What Terraform hands to the runner. docs/architecture.md describes each format.
+
+/** The variable that carries a `RunInput` as gzipped JSON in base64, or a `Member` as JSON. */
+export const INPUT_VARIABLE = "CDKTF_K3S_INPUT";
+
+/** The variable that carries the value of the one argument that Terraform computes. */
+export const ARGUMENT_VARIABLE = "CDKTF_K3S_ARGUMENT";
+
+/** The folder, in the synthesized stack, where runners leave files for each other and for Terraform. */
+export const SCRATCH_DIR = ".cdktf-k3s";
+
+/** Where the project is, seen from the stack: `stackDir` is the stack's path inside it, else `projectDir` is absolute. */
+const projectSchema = z.object({ stackDir: z.string().optional(), projectDir: z.string().optional() });
+export type ProjectLocation = z.output<typeof projectSchema>;
+
+export const runInputSchema = z.object({
+  /** The prefix of the cluster's resource addresses. */
+  id: z.string(),
+  project: projectSchema,
+  /** The time of the plan, so that all steps agree on whether `restartAfter` has passed. */
+  plannedAt: z.string(),
+  description: z.unknown(),
+});
+
+const accessSchema = z.object({
+  name: z.string(),
+  role: z.enum(["server", "agent"]),
+  host: z.string().catch(""),
+  machineId: z.union([z.string(), z.number().transform(String)]).optional(),
+  // Values from Terraform are stored before they are checked, and a bad one must not make a node impossible to remove.
+  ssh: sshSchema.strip().catch({}),
+  paused: z.boolean().optional(),
+});
+
+/** What state keeps for a node's removal. A later release runs with it, so format 1 must stay readable. */
+const memberSchema = z.object({
+  format: z.literal(1),
+  id: z.string(),
+  node: accessSchema,
+  servers: z.array(accessSchema),
+  beforeUninstall: z.string().optional(),
+  drain: drainSchema.optional(),
+  nodeTimeoutSeconds: z.number(),
+});
+export type Member = z.output<typeof memberSchema>;
+
+/** An optional Terraform value that is not set arrives as null. */
+export function parseJson(text: string): unknown {
+  return JSON.parse(text, (_, value: unknown) => value ?? undefined);
+}
+
+export function parseMember(text: string): Member {
+  return memberSchema.parse(parseJson(text));
+}
+
+/** What a removal reads from the synthesized stack, since Terraform shows it only its stored input. */
+export const wantedSchema = z.object({
+  project: projectSchema,
+  removalPolicy: z.enum(["Uninstall", "Retain"]),
+  nodes: z.array(
+    z.object({ name: z.string(), role: z.enum(["server", "agent"]), hasMachineId: z.boolean(), paused: z.boolean() }),
+  ),
+});
+export type Wanted = z.output<typeof wantedSchema>;
+
+export function wantedLocal(id: string): string {
+  return `${id}_wanted`;
+}

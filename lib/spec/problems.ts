@@ -1,0 +1,124 @@
+import type { z } from "zod";
+import { SECRET_KEYS } from "./config";
+import { conflictsIn } from "./conflicts";
+import { type Description, descriptionSchema } from "./description";
+
+export type Path = readonly PropertyKey[];
+
+export interface Problem {
+  readonly path: Path;
+  readonly message: string;
+  /** The value may be a secret, or is not what is wrong. */
+  readonly hideValue?: boolean;
+}
+
+/** Tells a Terraform token, whose value is known only at deploy. */
+export type IsToken = (value: unknown) => boolean;
+
+/** Props that shape the resource graph, so that they must be known at synth. */
+const LITERAL_PROPS: readonly PropertyKey[] = [
+  "name",
+  "sequential",
+  "paused",
+  "pauseAfter",
+  "maxUnavailable",
+  "removalPolicy",
+  "kubeconfigPath",
+  // Terraform prints the stored input of a removal in clear.
+  "beforeUninstall",
+];
+const MAPS: readonly PropertyKey[] = ["config", "serverConfig", "agentConfig", "env", "labels", "annotations"];
+
+function valueAt(root: unknown, path: Path): unknown {
+  return path.reduce<unknown>((value, key) => (value as Record<PropertyKey, unknown> | undefined)?.[key], root);
+}
+
+function misplacedTokens(value: unknown, path: Path, isToken: IsToken): Problem[] {
+  if (typeof value === "object" && value !== null) {
+    const entries = Array.isArray(value) ? [...value.entries()] : Object.entries(value);
+    return entries.flatMap(([key, child]) => misplacedTokens(child, [...path, key], isToken));
+  }
+  const mustBeLiteral = LITERAL_PROPS.includes(path.at(-1)!) && !MAPS.includes(path.at(-2)!);
+  const message = "must be known at synth; use a literal, not a Terraform value";
+  return mustBeLiteral && isToken(value) ? [{ path, message, hideValue: true }] : [];
+}
+
+function fromIssue(issue: z.core.$ZodIssue, value: unknown, isToken: IsToken): Problem[] {
+  const { path } = issue;
+  if (issue.code === "unrecognized_keys") {
+    return issue.keys.map((key) => ({
+      path: [...path, key],
+      message: "is not a known prop; check its spelling and its place",
+      hideValue: true,
+    }));
+  }
+  if (issue.code === "invalid_key") return [{ path, message: `the key ${issue.issues[0]!.message}`, hideValue: true }];
+  const wantsMany = issue.code === "invalid_type" && ["object", "record", "array"].includes(issue.expected);
+  if (isToken(value)) {
+    const message = "must be written out; only single values in it can be Terraform values";
+    return wantsMany ? [{ path, message, hideValue: true }] : [];
+  }
+  if (value === undefined) return [{ path, message: "is required" }];
+  if (issue.code !== "invalid_type") return [{ path, message: issue.message }];
+  const kinds: Record<string, string> = {
+    object: "an object",
+    record: "an object",
+    array: "a list",
+    int: "a whole number",
+  };
+  return [{ path, message: `must be ${kinds[issue.expected] ?? `a ${issue.expected}`}` }];
+}
+
+function render(root: unknown, { path, message, hideValue }: Problem): string {
+  const where = path.reduce<string>((prefix, key, depth) => {
+    if (typeof key !== "number") return prefix === "" ? String(key) : `${prefix}.${String(key)}`;
+    const name = valueAt(root, [...path.slice(0, depth + 1), "name"]);
+    return typeof name === "string" && /^[\w.-]+$/.test(name) ? `${prefix}[${name}]` : `${prefix}[${key}]`;
+  }, "");
+  const value = valueAt(root, path);
+  const shown = JSON.stringify(value) as string | undefined;
+  const maybeSecret =
+    path.includes("env") ||
+    path.some((key) => SECRET_KEYS.includes(String(key))) ||
+    (typeof value === "object" && value !== null && !Array.isArray(value)) ||
+    /PRIVATE KEY|:\/\/[^/]*@/.test(shown ?? "");
+  if (hideValue || maybeSecret || shown === undefined) return `${where}: ${message}`;
+  return `${where}: ${shown.length > 80 ? `${shown.slice(0, 79)}…` : shown} ${message}`;
+}
+
+/**
+ * Everything that is wrong with a description, each with its place, its value and the fix.
+ * At synth, `isToken` tells the values to leave for the runner. The runner passes none, and gets no values in the
+ * messages, since it cannot tell which of them Terraform holds sensitive.
+ */
+export function problemsIn(description: unknown, isToken?: IsToken): string[] {
+  const deferred = isToken ?? ((): boolean => false);
+  const issues = (descriptionSchema.safeParse(description).error?.issues ?? []).filter(
+    (issue) => !isToken || !onlyTokensAreWrong(issue, description, isToken),
+  );
+  const problems = issues.flatMap((issue) => fromIssue(issue, valueAt(description, issue.path), deferred));
+  // Rules across props read the description by its shape, so they wait until the shape is right.
+  const misshapen = problems.some(({ path }) => isStructural(path, description));
+  return [
+    ...misplacedTokens(description, [], deferred),
+    ...problems,
+    ...(misshapen ? [] : conflictsIn(description as Description, isToken)),
+  ].map((problem) => render(description, isToken ? problem : { ...problem, hideValue: true }));
+}
+
+/** A union reports its members' faults inside one issue. */
+function onlyTokensAreWrong(issue: z.core.$ZodIssue, root: unknown, isToken: IsToken): boolean {
+  if (issue.code !== "invalid_union") return false;
+  const isDeferred = ({ path }: z.core.$ZodIssue): boolean =>
+    path.length > 0 && isToken(valueAt(root, [...issue.path, ...path]));
+  return issue.errors.some((faults) => faults.length > 0 && faults.every(isDeferred));
+}
+
+/** Whether a fault at this path means that a list, an object or a config value cannot be walked. */
+function isStructural(path: Path, root: unknown): boolean {
+  const value = valueAt(root, path);
+  const containers = [...MAPS, "servers", "agents", "agentPools", "taints", "installer", "rollout", "ssh", "hooks"];
+  const isNodeOrPool = typeof path.at(-1) === "number" && path.at(-2) !== "taints";
+  const isOddConfig = MAPS.includes(path.at(-2)!) && typeof value === "object";
+  return isNodeOrPool || isOddConfig || containers.includes(path.at(-1)!);
+}

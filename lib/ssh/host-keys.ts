@@ -1,0 +1,89 @@
+import { createHash } from "node:crypto";
+import { appendFileSync, existsSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../local/failure";
+import { readText } from "../local/project";
+import { Hopeless } from "../local/wait";
+
+export const HOST_KEYS_FILE = "k3s_known_hosts";
+
+export class HostKeyChanged extends Hopeless {}
+
+interface Entry {
+  readonly type: string;
+  readonly key: string;
+  readonly machine?: string;
+}
+
+function typeOf(key: Buffer): string {
+  return key.length < 4 ? "" : key.subarray(4, 4 + key.readUInt32BE(0)).toString();
+}
+
+function fingerprint(key: string): string {
+  return `SHA256:${createHash("sha256").update(Buffer.from(key, "base64")).digest("base64").replace(/=+$/, "")}`;
+}
+
+/**
+ * The keys seen at one address, kept in the project in the format of OpenSSH's known_hosts. The last line counts.
+ * Lines are only ever appended, so runners that work side by side lose none.
+ */
+export class HostKeys {
+  private readonly file: string;
+  private readonly address: string;
+  private readonly machine?: string;
+
+  constructor(projectDir: string, host: string, port: number, machineId?: string) {
+    this.file = join(projectDir, HOST_KEYS_FILE);
+    this.address = (port === 22 ? host : `[${host}]:${port}`).toLowerCase();
+    this.machine = machineId && `machine=${createHash("sha256").update(machineId).digest("hex").slice(0, 16)}`;
+  }
+
+  /** The type of key to ask the host for. */
+  knownType(): string | undefined {
+    return this.entries().at(-1)?.type;
+  }
+
+  /** Accepts the known key, the first key seen, or any key under a `machineId` that is new for this address. */
+  verify(offered: Buffer): void {
+    const entries = this.entries();
+    const known = entries.at(-1);
+    const key = offered.toString("base64");
+    const isNewMachine = this.machine !== undefined && entries.every((entry) => entry.machine !== this.machine);
+    if (known === undefined || isNewMachine) return this.append([this.address, typeOf(offered), key, this.machine]);
+    if (known.key === key) return;
+    throw new HostKeyChanged(
+      `the host key of ${this.address} has changed from ${fingerprint(known.key)} to ${fingerprint(key)}, so nothing was sent to it. ` +
+        `If the machine was made anew, give the node a new \`machineId\`, or delete the lines for ${this.address} from ${this.file}. ` +
+        "If it was not, someone may be intercepting the connection.",
+    );
+  }
+
+  private text(): string {
+    return existsSync(this.file) ? readText(this.file, "the file of host keys") : "";
+  }
+
+  private entries(): Entry[] {
+    return this.text()
+      .split("\n")
+      .flatMap((line, index) => {
+        const [addresses = "", type = "", key = "", machine] = line.trim().split(/\s+/);
+        if (addresses === "" || addresses.startsWith("#")) return [];
+        // Passing over a damaged line would turn a known host into one that is trusted at first sight.
+        if (type === "" || /^[|@]|["']/.test(addresses) || typeOf(Buffer.from(key, "base64")) !== type) {
+          throw new Hopeless(
+            `line ${index + 1} of ${this.file} is not "address type key". Restore the file from version control, or delete that line.`,
+          );
+        }
+        return addresses.toLowerCase().split(",").includes(this.address) ? [{ type, key, machine }] : [];
+      });
+  }
+
+  private append(fields: (string | undefined)[]): void {
+    const lineBreak = /[^\n]$/.test(this.text()) ? "\n" : "";
+    try {
+      appendFileSync(this.file, `${lineBreak}${fields.filter(Boolean).join(" ")}\n`);
+    } catch (error) {
+      throw new Hopeless(`the host key cannot be remembered: ${messageOf(error)}. Make ${this.file} writable.`);
+    }
+  }
+}

@@ -1,0 +1,64 @@
+import type { Duplex } from "node:stream";
+import type { Client, ClientChannel } from "ssh2";
+import { Failure } from "../local/failure";
+import { Hopeless } from "../local/wait";
+import { quote } from "./quote";
+import { openChannel } from "./shell";
+
+const ADMINISTRATIVELY_PROHIBITED = 1;
+const OPEN_MS = 4_000;
+
+/** Says that it is connected with a marked line, then relays. */
+const CONNECTED = "cdktf-k3s-connected\n";
+const RELAY = `exec 3<>"/dev/tcp/$0/$1" || exit; echo ${CONNECTED.trim()}; exec 4<&0; cat <&4 >&3 & w=$!; exec 4<&-; cat <&3 & r=$!; wait -n; kill $w $r`;
+
+function forward(client: Client, address: string, port: number): Promise<ClientChannel> {
+  return new Promise((resolve, reject) => {
+    client.forwardOut("127.0.0.1", 0, address, port, (error, channel) => (error ? reject(error) : resolve(channel)));
+  });
+}
+
+/** For an sshd that forbids forwarding: bash on the host makes the connection. */
+async function relay(client: Client, address: string, port: number): Promise<Duplex> {
+  const channel = await openChannel(client, `bash -c ${quote(RELAY)} ${quote(address)} ${port}`);
+  channel.stderr.resume();
+  return new Promise((resolve, reject) => {
+    let greeting = "";
+    const onData = (data: Buffer): void => {
+      greeting += data.toString();
+      if (!greeting.endsWith(CONNECTED)) return;
+      channel.off("data", onData).pause();
+      resolve(channel);
+    };
+    channel.on("data", onData).on("close", (code: number) => {
+      const noBash = new Hopeless(
+        "sshd forbids port forwarding and the host has no bash to relay. Set AllowTcpForwarding to yes or local.",
+      );
+      reject(code === 127 ? noBash : new Error("Connection refused"));
+    });
+  });
+}
+
+/** A TCP connection that the host makes to `address`. */
+export async function openTunnel(client: Client, address: string, port: number): Promise<Duplex> {
+  const opening = forward(client, address, port).catch((error: Error & { reason?: number }) => {
+    if (error.reason === ADMINISTRATIVELY_PROHIBITED) return relay(client, address, port);
+    throw error;
+  });
+  let timer: NodeJS.Timeout | undefined;
+  const limit = new Promise<never>((_, reject) => (timer = setTimeout(() => reject(new Error("no answer")), OPEN_MS)));
+  try {
+    return await Promise.race([opening, limit]);
+  } catch (error) {
+    opening.then(
+      (late) => late.destroy(),
+      () => undefined,
+    );
+    if (error instanceof Failure) throw error;
+    throw new Failure(
+      `${address} port ${port}: ${(error as Error).message.replace(/^.*open failure: /, "").toLowerCase()}`,
+    );
+  } finally {
+    clearTimeout(timer);
+  }
+}

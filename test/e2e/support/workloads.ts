@@ -1,0 +1,66 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { IMAGE } from "../../lab";
+import { type Api, isReady, type Json } from "./api";
+
+/** Tries until `check` stops throwing and gives something other than `false`. */
+export async function eventually<T>(what: string, check: () => Promise<T | false>, seconds = 90): Promise<T> {
+  const deadline = Date.now() + seconds * 1000;
+  for (;;) {
+    let fault: unknown;
+    const result = await check().catch((error: unknown) => ((fault = error), false as const));
+    if (result !== false) return result;
+    if (Date.now() > deadline) throw new Error(`after ${seconds} s, still not: ${what}`, { cause: fault });
+    await sleep(250);
+  }
+}
+
+export async function podsOf(api: Api, app: string): Promise<Json[]> {
+  return api.items(`/api/v1/namespaces/default/pods?labelSelector=app%3D${app}`);
+}
+
+export async function readyPodsOf(api: Api, app: string): Promise<Json[]> {
+  return (await podsOf(api, app)).filter((pod) => isReady(pod) && !pod.metadata.deletionTimestamp);
+}
+
+/** Runs a Deployment whose pods take 2 s to become ready, and waits for them. */
+export async function runDeployment(api: Api, app: string, replicas: number, podSpec: object = {}): Promise<Json[]> {
+  const container = { name: "main", image: IMAGE, imagePullPolicy: "Never" };
+  const readinessProbe = {
+    exec: { command: ["/bin/busybox", "true"] },
+    initialDelaySeconds: 2,
+    periodSeconds: 2,
+    timeoutSeconds: 20,
+  };
+  await api.call("POST", "/apis/apps/v1/namespaces/default/deployments", {
+    metadata: { name: app },
+    spec: {
+      replicas,
+      selector: { matchLabels: { app } },
+      template: { metadata: { labels: { app } }, spec: { containers: [{ ...container, readinessProbe }], ...podSpec } },
+    },
+  });
+  return eventually(`${app} is ready`, async () => {
+    const pods = await readyPodsOf(api, app);
+    return pods.length === replicas && pods;
+  });
+}
+
+/** Samples something five times a second. Call the result to stop and get the samples that succeeded. */
+export function sample<T>(read: () => Promise<T>): () => Promise<{ at: number; value: T }[]> {
+  const samples: { at: number; value: T }[] = [];
+  let isStopped = false;
+  const loop = (async () => {
+    while (!isStopped) {
+      await read().then(
+        (value) => samples.push({ at: Date.now(), value }),
+        () => undefined,
+      );
+      await sleep(200, undefined, { ref: false });
+    }
+  })();
+  return async () => {
+    isStopped = true;
+    await loop;
+    return samples;
+  };
+}

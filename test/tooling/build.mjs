@@ -1,0 +1,46 @@
+// Builds dist/: the library with its types, and the runner as one file that needs only Node.
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+process.chdir(fileURLToPath(new URL("../../", import.meta.url)));
+const withTypes = !process.argv.includes("--no-types");
+if (withTypes) rmSync("dist", { recursive: true, force: true });
+const common = { bundle: true, platform: "node", target: "node20", logLevel: "warning" };
+
+await build({ ...common, entryPoints: ["lib/index.ts"], outfile: "dist/index.js", packages: "external" });
+
+// ssh2 tries to load native add-ons, and does without them. An absent one must not be looked for in the user's folders.
+const withoutAddOns = {
+  name: "without-add-ons",
+  setup(bundler) {
+    bundler.onResolve({ filter: /\.node$|^cpu-features$/ }, ({ path }) => ({ path, namespace: "add-on" }));
+    bundler.onLoad({ filter: /./, namespace: "add-on" }, () => ({ contents: 'throw new Error("not bundled")' }));
+  },
+};
+const { metafile } = await build({
+  ...common,
+  entryPoints: ["lib/runner.ts"],
+  outfile: "dist/runner.cjs",
+  plugins: [withoutAddOns],
+  metafile: true,
+  minifyWhitespace: true,
+  lineLimit: 200,
+});
+
+const bundled = new Set(
+  Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
+);
+const notices = [...bundled].sort().map((dir) => {
+  const { name, license } = JSON.parse(readFileSync(`${dir}/package.json`, "utf8"));
+  const file = readdirSync(dir).find((entry) => /^licen[cs]e/i.test(entry));
+  return `== ${name} ==\n\n${file ? readFileSync(`${dir}/${file}`, "utf8") : license}`;
+});
+writeFileSync("dist/runner-licenses.txt", `runner.cjs includes these packages.\n\n${notices.join("\n\n")}`);
+
+if (withTypes) {
+  const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
+  execFileSync(process.execPath, [tsc, "-p", "test/tooling/tsconfig.types.json"], { stdio: "inherit" });
+}
