@@ -28,6 +28,7 @@ export default defineConfig({
       inLab("sshd", ["test/e2e/sshd/*.test.ts"], 1),
       inLab("stories", ["test/e2e/*.test.ts"], 2),
       inLab("full", ["test/e2e/full/*.test.ts"], 3),
+      inLab("real", ["test/e2e/real/*.test.ts"], 4),
     ],
   },
 });

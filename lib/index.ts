@@ -8,6 +8,9 @@ export type {
   K3sClusterProps,
   K3sConfig,
   K3sNodeProps,
+  K3sSlotProps,
+  Machine,
+  MachineOptions,
   RolloutOptions,
   SshOptions,
 } from "./constructs/props";

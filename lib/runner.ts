@@ -15,7 +15,7 @@ const input = process.env[INPUT_VARIABLE] ?? "";
 const argument = process.env[ARGUMENT_VARIABLE] ?? "";
 
 async function withDeploy(operation: (deploy: Deploy) => Promise<void>): Promise<void> {
-  const deploy = Deploy.fromInput(input);
+  const deploy = await Deploy.fromInput(input);
   await operation(deploy).finally(() => deploy.fleet.close());
 }
 

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { TerraformStack } from "cdktf";
 import type { Construct } from "constructs";
+import { membershipNames } from "../spec/input";
 
 /** The prefix of a cluster's resource names. It has no "_", so that two clusters' names cannot meet. */
 export function clusterId(cluster: Construct): string {
@@ -15,6 +16,7 @@ export function clusterId(cluster: Construct): string {
 /** A cluster's resource addresses. They are in users' state, so none may ever change. */
 export class Addresses {
   readonly membership: string;
+  readonly slots: string;
   readonly intent: string;
   readonly marker: string;
   readonly preflight: string;
@@ -25,7 +27,8 @@ export class Addresses {
   readonly kubeconfig: string;
 
   constructor(readonly id: string) {
-    this.membership = `terraform_data.${id}_membership`;
+    this.membership = `terraform_data.${membershipNames(id).inPlace}`;
+    this.slots = `terraform_data.${membershipNames(id).replaced}`;
     this.intent = `null_resource.${id}_destroy_intent`;
     this.marker = `null_resource.${id}_destroy_guard`;
     this.preflight = `null_resource.${id}_preflight`;
@@ -37,7 +40,7 @@ export class Addresses {
   }
 
   /** A valid name has no "_", so writing its dots that way keeps names apart. */
-  step(kind: "node" | "pool", name: string): string {
-    return `null_resource.${this.id}_${kind}_${String(name).replace(/[^a-z0-9-]/g, "_")}`;
+  step(kind: "node" | "pool", { name, slot }: { name: string; slot?: string }): string {
+    return `null_resource.${this.id}_${kind}_${String(slot ?? name).replace(/[^a-z0-9-]/g, "_")}`;
   }
 }

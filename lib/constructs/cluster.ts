@@ -13,13 +13,15 @@ import { Construct } from "constructs";
 import type { Description } from "../spec/description";
 import { problemsIn } from "../spec/problems";
 import { Addresses, clusterId } from "./addresses";
-import { Graph } from "./graph";
+import { Blocks } from "./blocks";
+import { buildGraph } from "./graph";
 import { K3sAgent, K3sAgentPool, K3sServer } from "./nodes";
 import { locateProject } from "./project";
-import type { K3sAgentPoolProps, K3sClusterProps, K3sNodeProps } from "./props";
+import type { K3sAgentPoolProps, K3sClusterProps, K3sNodeProps, K3sSlotProps } from "./props";
 import { ensureProvider, LateBlocks, LateResource } from "./resources";
-import { idFor, type ListName, listOf, rosters } from "./roster";
-import { isToken, snapshot } from "./tokens";
+import { type Entry, idFor, type ListName, listOf, rosters } from "./roster";
+import { describeSupply } from "./slots";
+import { isToken } from "./tokens";
 import { warningsFor } from "./warnings";
 
 /** This file is two folders deep in the source, and one in the package. */
@@ -44,19 +46,23 @@ export class K3sCluster extends Construct {
   private readonly runner: TerraformAsset;
   private readonly description: Record<ListName, object[]>;
   private readonly members: Record<ListName, Construct[]> = { servers: [], agents: [], agentPools: [] };
-  private readonly dependencies = new Set<ITerraformDependable>();
+  private readonly dependencies = {
+    inPlace: new Set<ITerraformDependable>(),
+    replaced: new Set<ITerraformDependable>(),
+  };
   /** The graph, or the problems that prevent it. Adding a node clears it. */
-  private outcome?: Graph | string[];
+  private outcome?: Blocks | string[];
 
   constructor(scope: Construct, id: string, { servers, agents, agentPools, dependsOn, ...props }: K3sClusterProps) {
     super(scope, id);
     const addresses = (this.addresses = new Addresses(clusterId(this)));
-    this.description = { ...(snapshot(props) as object), servers: [], agents: [], agentPools: [] };
+    this.description = { ...describeSupply(props), servers: [], agents: [], agentPools: [] };
     this.runner = new TerraformAsset(this, "Runner", { path: RUNNER, assetHash: "current" });
-    this.extend(dependsOn);
+    this.extend({ dependsOn });
 
     ensureProvider(this, "null");
     this.resource(this, "Membership", addresses.membership);
+    this.resource(this, "Slots", addresses.slots);
     this.resource(this, "DestroyIntent", addresses.intent);
     this.resource(this, "DestroyGuard", addresses.marker);
     this.resource(this, "Preflight", addresses.preflight);
@@ -70,7 +76,7 @@ export class K3sCluster extends Construct {
     }
     new LateBlocks(this, "Locals", () => {
       const outcome = this.build();
-      return outcome instanceof Graph ? outcome.topLevel : outcome;
+      return outcome instanceof Blocks ? { locals: outcome.locals, check: outcome.checks } : outcome;
     });
     this.node.addValidation({ validate: () => this.problems() });
 
@@ -82,12 +88,14 @@ export class K3sCluster extends Construct {
     this.clientKey = output(`${addresses.credentials}.triggers.key`);
 
     rosters.set(this, {
-      extend: (more) => this.extend(more),
+      supply: props,
+      supplies: "servers",
+      extend: (entry) => this.extend(entry),
       enrol: (member, list, entry) => {
         this.members[list].push(member);
         this.description[list].push(entry.description);
-        this.extend(entry.dependsOn);
-        return this.resource(member, "Step", addresses.step(list === "agentPools" ? "pool" : "node", entry.name));
+        this.extend(entry);
+        return this.resource(member, "Step", addresses.step(list === "agentPools" ? "pool" : "node", entry));
       },
     });
     for (const server of listOf(this, "servers", servers)) this.addServer(server);
@@ -107,7 +115,7 @@ export class K3sCluster extends Construct {
   }
 
   /** Adds a server after the others. */
-  addServer(props: K3sNodeProps): K3sServer {
+  addServer(props: K3sNodeProps | K3sSlotProps): K3sServer {
     return new K3sServer(this, idFor(this, props.name), props);
   }
 
@@ -121,35 +129,38 @@ export class K3sCluster extends Construct {
     return new K3sAgentPool(this, idFor(this, props.name), props);
   }
 
-  private extend(dependsOn: readonly ITerraformDependable[] = []): void {
+  private extend({ slot, dependsOn = [] }: Pick<Entry, "slot" | "dependsOn">): void {
     this.outcome = undefined;
-    for (const dependency of dependsOn) this.dependencies.add(dependency);
+    for (const dependency of dependsOn) this.dependencies[slot === undefined ? "inPlace" : "replaced"].add(dependency);
   }
 
   private resource(scope: Construct, id: string, address: string): TerraformResource {
     return new LateResource(scope, id, address, () => {
       const outcome = this.build();
-      return outcome instanceof Graph ? outcome.resources.get(address) : undefined;
+      return outcome instanceof Blocks ? outcome.resources.get(address) : undefined;
     });
   }
 
-  private build(): Graph | string[] {
+  private build(): Blocks | string[] {
     if (this.outcome) return this.outcome;
     const problems = problemsIn(this.description, isToken);
     if (problems.length > 0) return (this.outcome = problems);
-    return (this.outcome = new Graph({
+    return (this.outcome = buildGraph({
       description: this.description as Description,
       addresses: this.addresses,
       project: locateProject(this),
       runner: this.runner.path,
       contextName: this.node.id,
-      dependsOn: [...this.dependencies].map(dependable),
+      dependsOn: {
+        inPlace: [...this.dependencies.inPlace].map(dependable),
+        replaced: [...this.dependencies.replaced].map(dependable),
+      },
     }));
   }
 
   private problems(): string[] {
     const outcome = this.build();
-    if (!(outcome instanceof Graph)) return outcome;
+    if (!(outcome instanceof Blocks)) return outcome;
     for (const warning of warningsFor(this.description as Description)) {
       if (!this.node.metadata.some(({ data }) => data === warning)) Annotations.of(this).addWarning(warning);
     }

@@ -1,11 +1,17 @@
 import type { TerraformResource } from "cdktf";
 import { Construct } from "constructs";
-import type { K3sAgentPoolProps, K3sNodeProps, LayeredProps } from "./props";
-import { type Entry, idFor, listOf, rosterOf, rosters } from "./roster";
-import { snapshot } from "./tokens";
+import type { K3sAgentPoolProps, K3sNodeProps, K3sSlotProps } from "./props";
+import { idFor, listOf, rosterOf, rosters } from "./roster";
+import { describeNode, describeSupply } from "./slots";
 
-function entryOf({ dependsOn, ...props }: LayeredProps & { name: string }): Entry {
-  return { name: props.name, description: snapshot(props) as object, dependsOn };
+function enrol(
+  node: Construct,
+  list: "servers" | "agents",
+  props: K3sNodeProps | K3sSlotProps,
+): { name: string; step: TerraformResource } {
+  const roster = rosterOf(node, list === "servers" ? "K3sServer" : "K3sAgent");
+  const entry = describeNode(node, props, roster.supplies === list ? roster.supply : undefined);
+  return { name: entry.name, step: roster.enrol(node, list, entry) };
 }
 
 /** A node that runs the control plane and etcd, and workloads too unless it is tainted. Its scope is the cluster. */
@@ -15,10 +21,9 @@ export class K3sServer extends Construct {
   /** The resource that installs and changes this node. Depend on it to run after the node is healthy. */
   readonly step: TerraformResource;
 
-  constructor(scope: Construct, id: string, props: K3sNodeProps) {
+  constructor(scope: Construct, id: string, props: K3sNodeProps | K3sSlotProps) {
     super(scope, id);
-    this.name = props.name;
-    this.step = rosterOf(scope, "K3sServer").enrol(this, "servers", entryOf(props));
+    ({ name: this.name, step: this.step } = enrol(this, "servers", props));
   }
 }
 
@@ -29,10 +34,9 @@ export class K3sAgent extends Construct {
   /** The resource that installs and changes this node: its own, or its pool's. */
   readonly step: TerraformResource;
 
-  constructor(scope: Construct, id: string, props: K3sNodeProps) {
+  constructor(scope: Construct, id: string, props: K3sNodeProps | K3sSlotProps) {
     super(scope, id);
-    this.name = props.name;
-    this.step = rosterOf(scope, "K3sAgent").enrol(this, "agents", entryOf(props));
+    ({ name: this.name, step: this.step } = enrol(this, "agents", props));
   }
 }
 
@@ -42,26 +46,28 @@ export class K3sAgentPool extends Construct {
   readonly name: string;
   /** The resource that installs and changes the pool's nodes. */
   readonly step: TerraformResource;
-  private readonly members: K3sAgent[] = [];
+  private readonly members: Construct[] = [];
 
-  constructor(scope: Construct, id: string, { agents, ...props }: K3sAgentPoolProps) {
+  constructor(scope: Construct, id: string, { agents, dependsOn, ...props }: K3sAgentPoolProps) {
     super(scope, id);
     const cluster = rosterOf(scope, "K3sAgentPool");
-    const entry = entryOf(props);
     const described: object[] = [];
     this.name = props.name;
     this.step = cluster.enrol(this, "agentPools", {
-      ...entry,
-      description: { ...entry.description, agents: described },
+      name: props.name,
+      description: { ...describeSupply(props), agents: described },
+      dependsOn,
     });
     rosters.set(this, {
-      extend: (dependsOn) => cluster.extend(dependsOn),
-      enrol: (member, list, { description, dependsOn }) => {
+      supply: { ...props, version: props.version ?? cluster.supply.version },
+      supplies: "agents",
+      extend: (entry) => cluster.extend(entry),
+      enrol: (member, list, entry) => {
         if (list !== "agents")
           throw new Error(`The pool "${this.node.path}" holds agents only. Use the cluster as the scope.`);
         this.members.push(member);
-        described.push(description);
-        cluster.extend(dependsOn);
+        described.push(entry.description);
+        cluster.extend(entry);
         return this.step;
       },
     });
@@ -70,11 +76,11 @@ export class K3sAgentPool extends Construct {
 
   /** The pool's agents, in order. */
   get agents(): readonly K3sAgent[] {
-    return [...this.members];
+    return [...this.members] as K3sAgent[];
   }
 
   /** Adds an agent at the end of the pool. */
-  addAgent(props: K3sNodeProps): K3sAgent {
+  addAgent(props: K3sNodeProps | K3sSlotProps): K3sAgent {
     return new K3sAgent(this, idFor(this, props.name), props);
   }
 }

@@ -13,10 +13,11 @@ export function stepOrder(cluster: Description, addresses: Addresses): Map<strin
     return steps.length === 0 ? before : steps.slice(-width);
   };
   const steps = (kind: "node" | "pool", items: readonly { name: string }[]): string[] =>
-    items.map(({ name }) => addresses.step(kind, name));
+    items.map((item) => addresses.step(kind, item));
 
   const { servers, agents, agentPools } = cluster;
-  const lastServers = chain(steps("node", servers), sequential ? 1 : servers.length, [addresses.bootstrap]);
+  const serverWidth = sequential || cluster.upgradeStrategy === "Replace" ? 1 : servers.length;
+  const lastServers = chain(steps("node", servers), serverWidth, [addresses.bootstrap]);
   const lastAgents = chain(steps("node", agents), widthOf(cluster.rollout, sequential, agents.length), lastServers);
   chain(steps("pool", agentPools), sequential ? 1 : agentPools.length, sequential ? lastAgents : lastServers);
   return order;

@@ -1,4 +1,5 @@
 import type { IResolvable, ITerraformDependable } from "cdktf";
+import type { Construct } from "constructs";
 
 /** Keys and values of k3s's own `config.yaml`. A later layer's scalar wins, and its lists append. */
 export type K3sConfig = Readonly<
@@ -197,12 +198,41 @@ export interface K3sNodeProps extends LayeredProps {
   readonly paused?: boolean;
 }
 
+/** One place in a list whose machines are replaced. Its Node is named `<name>-<hash of template and version>`. */
+export type K3sSlotProps = Omit<K3sNodeProps, "host" | "machineId" | "privateAddress" | "paused">;
+
+/** A machine that `machines.create` has declared. */
+export type Machine = Pick<K3sNodeProps, "host" | "machineId" | "privateAddress" | "dependsOn">;
+
+/** How to make the machines for `upgradeStrategy: "Replace"`. */
+export interface MachineOptions {
+  /** Any JSON value, known at synth, that stands for all that the machines are made from. A new one replaces them. */
+  readonly template: unknown;
+  /** Declares one machine in `scope`, with any Terraform provider. `name` is its Node's name, and is new for each machine. */
+  readonly create: (scope: Construct, name: string) => Machine;
+}
+
+/** How the servers of a cluster, or the agents of a pool, take a new version. A pool does not inherit these. */
+export interface ReplaceProps {
+  /**
+   * With `"Replace"`, a new version or template rolls out new machines: each joins and is proved before an old one
+   * leaves. Every node then has two machines at the peak. Choose it when you create the cluster or the pool.
+   * @default "InPlace"
+   */
+  readonly upgradeStrategy?: "InPlace" | "Replace";
+  /**
+   * Required with `"Replace"`, where it gives each node its `host`.
+   * @default - none
+   */
+  readonly machines?: MachineOptions;
+}
+
 /** A group of agents that share settings and one Terraform resource. */
-export interface K3sAgentPoolProps extends LayeredProps {
+export interface K3sAgentPoolProps extends LayeredProps, ReplaceProps {
   /** The pool's name, as a literal. */
   readonly name: string;
   /** The pool's agents, in the order in which they change. */
-  readonly agents: readonly K3sNodeProps[];
+  readonly agents: readonly (K3sNodeProps | K3sSlotProps)[];
   /**
    * An exact k3s release, no newer than the cluster's.
    * @default - the cluster's
@@ -223,7 +253,7 @@ export interface K3sAgentPoolProps extends LayeredProps {
 }
 
 /** A whole cluster. */
-export interface K3sClusterProps extends LayeredProps {
+export interface K3sClusterProps extends LayeredProps, ReplaceProps {
   /** An exact k3s release, such as `"v1.33.4+k3s1"`. */
   readonly version: string;
   /**
@@ -233,7 +263,7 @@ export interface K3sClusterProps extends LayeredProps {
    */
   readonly sequential?: boolean;
   /** The servers, in the order in which they change. The first founds the cluster and is the kubeconfig's address. */
-  readonly servers: readonly K3sNodeProps[];
+  readonly servers: readonly (K3sNodeProps | K3sSlotProps)[];
   /**
    * The agents, which change after the servers.
    * @default - none
@@ -268,6 +298,22 @@ export interface K3sClusterProps extends LayeredProps {
    * @default "Uninstall"
    */
   readonly removalPolicy?: "Uninstall" | "Retain";
+  /**
+   * Also delete local volumes and snapshots when a node is uninstalled.
+   * @default false
+   */
+  readonly wipeData?: boolean;
+  /**
+   * A load balancer or virtual IP, as `host` or `host:port`, that new nodes join through whenever it answers. The
+   * certificate covers it, so setting it restarts the servers.
+   * @default - any healthy server
+   */
+  readonly registrationAddress?: string;
+  /**
+   * The address in the kubeconfig, as `host` or `host:port`. The certificate covers it, so setting it restarts the servers.
+   * @default - the first server's `host`
+   */
+  readonly apiAddress?: string;
   /**
    * Where to write the admin kubeconfig, with mode 0600. A relative path starts at the project.
    * @default - no file is written

@@ -1,21 +1,26 @@
 import type { ITerraformDependable, TerraformResource } from "cdktf";
 import type { Construct } from "constructs";
-import type { K3sAgent, K3sAgentPool, K3sServer } from "./nodes";
-
-/** The side of a cluster or pool that its nodes talk to. It stays out of the public API. */
-export interface Roster {
-  /** Takes in a node or pool with a snapshot of its props, and returns its step. */
-  enrol(member: K3sServer | K3sAgent | K3sAgentPool, list: ListName, entry: Entry): TerraformResource;
-  /** Notes that a pool's list has changed. */
-  extend(dependsOn: Entry["dependsOn"]): void;
-}
+import type { Supply } from "./slots";
 
 export type ListName = "servers" | "agents" | "agentPools";
 
+/** A node or a pool, with a snapshot of its props. */
 export interface Entry {
   readonly name: string;
+  readonly slot?: string;
   readonly description: object;
   readonly dependsOn?: readonly ITerraformDependable[];
+}
+
+/** The side of a cluster or pool that its nodes talk to. It stays out of the public API. */
+export interface Roster {
+  /** Where the servers of a cluster, or the agents of a pool, come from. */
+  readonly supply: Supply;
+  readonly supplies: ListName;
+  /** Takes in a node or pool, and returns its step. */
+  enrol(member: Construct, list: ListName, entry: Entry): TerraformResource;
+  /** Notes that a node or pool was added somewhere. */
+  extend(entry: Pick<Entry, "slot" | "dependsOn">): void;
 }
 
 export const rosters = new WeakMap<Construct, Roster>();

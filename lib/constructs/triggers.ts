@@ -53,7 +53,16 @@ function machine(templates: Templates, node: NodeSpec): Triggers {
 
 export function nodeTriggers(templates: Templates, node: NodeSpec): Triggers {
   if (node.heldBy) return machine(templates, node);
-  return { ...machine(templates, node), role: node.role, ...release(templates, node), ...settings(templates, node) };
+  return {
+    ...machine(templates, node),
+    role: node.role,
+    ...(node.slot === undefined ? {} : { name: node.name }),
+    ...(node.role === "server" && node.sharedAddresses.length > 0
+      ? { addresses: templates.json(node.sharedAddresses) }
+      : {}),
+    ...release(templates, node),
+    ...settings(templates, node),
+  };
 }
 
 /** What the pool's nodes share stands once, and each node adds only what is its own. */

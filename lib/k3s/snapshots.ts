@@ -1,5 +1,6 @@
 import { Failure, indent } from "../local/failure";
 import { during } from "../local/wait";
+import { apiUrl } from "../spec/address";
 import { type Config, effectiveValue } from "../spec/config";
 import type { Host } from "../ssh/host";
 import { type Script, sh } from "../ssh/quote";
@@ -36,7 +37,7 @@ export async function newestSnapshot(host: Host, config: Config, version: string
 /** Releases differ in what they take from config.yaml, where `server` sends some to another host. So it reads none. */
 function saveEtcd({ binDir, config }: Datastore, name: string): Script {
   const bind = String(config["bind-address"] ?? "127.0.0.1").replace(/^(0\.0\.0\.0|::)$/, "127.0.0.1");
-  const url = `https://${bind.includes(":") ? `[${bind}]` : bind}:${effectiveValue(config, "https-listen-port")}`;
+  const url = apiUrl(bind, effectiveValue(config, "https-listen-port"));
   return sh`export K3S_CONFIG_FILE=/dev/null K3S_URL=${url}
     set -- --name ${name} --data-dir ${effectiveValue(config, "data-dir")}
     ${config["etcd-snapshot-dir"] === undefined ? [] : sh`set -- "$@" --dir ${snapshotDir(config)}`}

@@ -46,6 +46,8 @@ export async function connectTls(
   });
   const socket = connect({ ...credentials, socket: tunnel, servername: "localhost", ALPNProtocols: [protocol] });
   tunnel.on("close", () => socket.destroy());
+  // An SSH channel stays half open when the far end goes, and would be kept for the next call.
+  socket.on("end", () => socket.destroy());
   // Users of the socket learn of a fault by their own listeners, or by its closing.
   return socket.on("error", () => undefined).on("close", () => tunnel.destroy());
 }

@@ -9,6 +9,8 @@ export interface Uninstallation {
   readonly role: Role;
   readonly binDir: string;
   readonly dataDir: string;
+  /** Whether local volumes and snapshots go too. */
+  readonly wipeData: boolean;
 }
 
 /** Without these, k3s's own clean-up can cut a host that ran Cilium off the network. */
@@ -19,9 +21,9 @@ const REMOVE_CILIUM = sh`for link in cilium_host cilium_net cilium_vxlan; do ip 
 
 /**
  * Runs the official uninstall script, but points it at an empty folder: it would wipe local volumes and snapshots, even
- * mounted ones. They stay, with the token that a snapshot needs. Returns the folders that were kept.
+ * mounted ones. Unless the user opts in, they stay, with the token that a snapshot needs. Returns the folders that were kept.
  */
-export async function uninstall(host: Host, { role, binDir, dataDir }: Uninstallation): Promise<string[]> {
+export async function uninstall(host: Host, { role, binDir, dataDir, wipeData }: Uninstallation): Promise<string[]> {
   const decoy = `${STATE_DIR}/nothing`;
   const script = `${binDir}/${serviceName(role)}-uninstall.sh`;
   const log = `${STATE_DIR}/uninstall.log`;
@@ -34,6 +36,7 @@ export async function uninstall(host: Host, { role, binDir, dataDir }: Uninstall
     fi
     if systemctl is-active -q ${serviceName(role)}; then echo "k3s is still running; see" ${log} >&2; exit 1; fi
     if cd ${dataDir} 2>/dev/null; then
+      ${wipeData ? sh`rm -rf storage/* storage/.[!.]* server/db/snapshots snapshot-token` : []}
       if [ -n "$(ls server/db/snapshots 2>/dev/null)" ] && [ -f server/token ]; then cp -p server/token snapshot-token; fi
       rm -rf agent data server/db/etcd server/db/etcd-* server/db/state.db* server/db/reset-flag
       for path in server/* server/.[!.]*; do [ "$path" = server/db ] || rm -rf "$path"; done

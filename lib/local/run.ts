@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { SCRATCH_DIR } from "../spec/input";
@@ -41,6 +41,16 @@ export function runId(): string {
 /** Who is deploying, for another operator to read. */
 export function runOwner(): string {
   return `${process.env.USER ?? process.env.USERNAME ?? "someone"} on ${hostname()}, process ${process.ppid}`;
+}
+
+/** The program that started this runner: terraform or tofu, wherever it is. */
+export function terraformProgram(): string {
+  return (
+    attempt(() => readlinkSync(`/proc/${process.ppid}/exe`)) ??
+    ps("comm") ??
+    process.env.TERRAFORM_BINARY_NAME ??
+    "terraform"
+  );
 }
 
 /** Terraform's arguments, where this system shows them. */

@@ -13,6 +13,13 @@ export async function bootstrap(deploy: Deploy): Promise<void> {
     const holders = plans.filter(({ facts }) => facts.datastore !== undefined).map(({ node }) => node.name);
     if (holders.length > 0) return log(deploy.id, `found the cluster on ${holders.join(", ")}; it is kept`);
 
+    // Under `Replace`, the cluster may live on the old machines alone.
+    for (const old of deploy.fleet.servers.slice(deploy.servers.length)) {
+      await deploy.fleet.host(old).reach();
+      if ((await deploy.fleet.observe(old)).datastore)
+        return log(deploy.id, `found the cluster on ${old.name}; it is kept`);
+    }
+
     const unseen = deploy.servers.filter((server) => server.paused).map(({ name }) => name);
     if (unseen.length > 0) {
       throw new Failure(

@@ -1,13 +1,28 @@
 import { compareVersions, minorOf, oldestVersion } from "../spec/version";
+import type { FleetNode } from "./fleet";
 import { currentVersion } from "./node/decide";
-import { hasJoined } from "./node/observe";
+import { type Facts, hasJoined } from "./node/observe";
 import { installs, type NodePlan } from "./node/plan";
+import { versionStep } from "./node/rules";
 
 // What can be told only from all hosts' facts together.
 
 export interface Finding {
   readonly node: string;
   readonly text: string;
+}
+
+export interface Sighting {
+  readonly node: FleetNode;
+  readonly facts: Facts;
+}
+
+/** Under `Replace`, new servers take over the old ones' data, so the same steps are allowed as in place. */
+export function generationStep(plans: readonly NodePlan[], old: readonly Sighting[]): Finding[] {
+  const current = oldestVersion(old.flatMap(({ facts }) => currentVersion(facts) ?? []));
+  return plans
+    .filter(({ node, action }) => node.role === "server" && action.kind === "join")
+    .flatMap(({ node, wanted }) => versionStep(current, wanted.version).map((text) => ({ node: node.name, text })));
 }
 
 function finalVersion(plan: NodePlan): string | undefined {
@@ -43,7 +58,7 @@ export function versionSkew(plans: readonly NodePlan[]): Finding[] {
 }
 
 /** All hosts that have joined must have joined the same cluster. */
-export function strangers(plans: readonly NodePlan[], sawAllServers: boolean): Finding[] {
+export function strangers(plans: readonly Sighting[], sawAllServers: boolean): Finding[] {
   const joined = plans.filter(({ facts }) => hasJoined(facts) && facts.authority !== undefined);
   const reference = joined.find(({ node }) => node.role === "server");
   if (!reference && !sawAllServers) return [];

@@ -74,8 +74,9 @@ async function join(deploy: Deploy, plan: NodePlan, founding?: Config): Promise<
 
 /** A Node that had its network plugin must have it again. */
 async function lacksNetwork({ fleet, bringsOwnNetwork }: Deploy, node: NodeSpec): Promise<boolean> {
-  const before = () => fleet.withApi((api) => api.get<KubeNode>(nodePath(node.name))).catch(() => undefined);
-  return bringsOwnNetwork && checkReady(await before(), false) !== undefined;
+  if (!bringsOwnNetwork) return false;
+  const before = await fleet.withApi((api) => api.get<KubeNode>(nodePath(node.name))).catch(() => undefined);
+  return checkReady(before, false) !== undefined;
 }
 
 /** Takes a node that has joined through a restart: for an upgrade, a config change, a forced restart or going back. */

@@ -5,10 +5,11 @@ import { projectDirOf } from "../local/project";
 import { type NodeSpec, resolveNodes } from "../spec/cluster";
 import { SECRET_ENV, SECRET_KEYS } from "../spec/config";
 import { type Description, descriptionSchema } from "../spec/description";
-import { parseJson, runInputSchema } from "../spec/input";
+import { type Member, parseJson, runInputSchema } from "../spec/input";
 import { problemsIn } from "../spec/problems";
 import { Fleet } from "./fleet";
 import { Lock } from "./lock";
+import { storedMembers } from "./members";
 
 /** What one runner works with: the wanted cluster, and the way to its hosts. */
 export class Deploy {
@@ -23,10 +24,15 @@ export class Deploy {
     projectDir: string,
     /** In milliseconds. */
     readonly plannedAt: number,
+    /** Under `Replace`, the nodes on old machines. */
+    readonly outgoing: readonly Member[] = [],
   ) {
     this.nodes = resolveNodes(description);
     this.servers = this.nodes.filter((node) => node.role === "server");
-    this.fleet = new Fleet(id, projectDir, this.servers);
+    this.fleet = new Fleet(id, projectDir, [
+      ...this.servers,
+      ...outgoing.map(({ node }) => node).filter(({ role }) => role === "server"),
+    ]);
     for (const { config, env } of this.nodes) {
       for (const key of SECRET_KEYS) keepSecret(String(config[key] ?? ""));
       for (const [name, value] of Object.entries({ ...description.installer?.env, ...env }))
@@ -35,7 +41,7 @@ export class Deploy {
   }
 
   /** Reads what Terraform passes, and checks the values that were tokens at synth. */
-  static fromInput(encoded: string): Deploy {
+  static async fromInput(encoded: string): Promise<Deploy> {
     const json = gunzipSync(Buffer.from(encoded, "base64")).toString();
     const input = runInputSchema.parse(parseJson(json));
     const problems = problemsIn(input.description);
@@ -43,12 +49,13 @@ export class Deploy {
       throw new Failure(
         `${input.id}: Terraform gave values that cannot be used. Nothing was changed.\n${bullets(problems)}`,
       );
-    return new Deploy(
-      input.id,
-      descriptionSchema.parse(input.description),
-      projectDirOf(input.project),
-      Date.parse(input.plannedAt),
+    const description = descriptionSchema.parse(input.description);
+    const nodes = resolveNodes(description);
+    const stored = nodes.some(({ slot }) => slot !== undefined) ? await storedMembers(input.id) : [];
+    const outgoing = stored.filter(
+      ({ node }) => node.slot !== undefined && !nodes.some(({ name }) => name === node.name),
     );
+    return new Deploy(input.id, description, projectDirOf(input.project), Date.parse(input.plannedAt), outgoing);
   }
 
   get sequential(): boolean {

@@ -58,7 +58,7 @@ export class Fleet {
     const bound = String(facts.settings["bind-address"] ?? "0.0.0.0");
     const address = ["0.0.0.0", "::"].includes(bound) ? loopback(facts) : bound;
     const port = Number(effectiveValue(facts.settings, "https-listen-port"));
-    const identity = () => readIdentity(host, facts.dataDir, "admin");
+    const identity = readIdentity.bind(undefined, host, facts.dataDir, "admin");
     return once(
       this.apis,
       `${server.name} ${address} ${port}`,
@@ -70,13 +70,13 @@ export class Fleet {
   async etcdOn(server: FleetNode, address?: string): Promise<Etcd> {
     const facts = await this.recall(server);
     const host = this.host(server);
-    const identity = () => readIdentity(host, facts.dataDir, "etcd");
+    const identity = readIdentity.bind(undefined, host, facts.dataDir, "etcd");
     const endpoint = { host, address: address ?? loopback(facts), port: ETCD_CLIENT_PORT, identity };
     return once(this.etcds, `${server.name} ${endpoint.address}`, () => new Etcd(endpoint));
   }
 
-  /** A server whose API is ready now, other than `except`. */
-  async liveServer(except?: Access): Promise<FleetNode> {
+  /** A server whose API is ready now, other than `except`, and one of `among` if that is given. */
+  async liveServer(except?: Access, among?: readonly string[]): Promise<FleetNode> {
     const faults: unknown[] = [];
     const tryServer = async (server: FleetNode): Promise<FleetNode> => {
       try {
@@ -87,7 +87,9 @@ export class Fleet {
         throw new Failure(`${server.name}: ${messageOf(error)}`);
       }
     };
-    const candidates = this.servers.filter((server) => !server.paused && server.name !== except?.name);
+    const candidates = this.servers.filter(
+      (server) => !server.paused && server.name !== except?.name && (among?.includes(server.name) ?? true),
+    );
     this.lastLive = await Promise.any(candidates.map(tryServer)).catch((error: unknown) => {
       const Kind = faults.length > 0 && faults.every((fault) => fault instanceof Hopeless) ? Hopeless : Failure;
       throw new Kind(`no server's API is ready (${messageOf(error) || "there is no other server to ask"})`);

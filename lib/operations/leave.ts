@@ -1,62 +1,71 @@
-import { uninstall } from "../k3s/uninstall";
+import { type KubeNode, nodePath } from "../k3s/objects";
 import { Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
 import { projectDirOf } from "../local/project";
-import type { Member } from "../spec/input";
-import { ConnectionError } from "../ssh/connect";
-import { HostKeyChanged } from "../ssh/host-keys";
+import type { Member, Wanted } from "../spec/input";
 import { Fleet } from "./fleet";
-import { leaveReason, readWanted } from "./leave-reason";
+import { type LeaveReason, leaveReason, readWanted } from "./leave-reason";
 import { Lock } from "./lock";
-import { runHook } from "./node/hooks";
+import { storedMembers } from "./members";
+import { checkReady } from "./node/health";
 import type { Facts } from "./node/observe";
+import { ownHost, uninstallHost } from "./own-host";
 import { isWholeDestroy } from "./teardown";
 import { withdraw } from "./withdraw";
 
-/** A host that is leaving has long booted, so it gets less time than a new one. */
-const REACH_SECONDS = 15;
-
-/** The host's facts, if it answers and its record bears this node's name and cluster. */
-async function ownHost(fleet: Fleet, { node, id }: Member): Promise<Facts | undefined> {
-  try {
-    if (node.paused || node.host === "") throw new ConnectionError(node.paused ? "it is paused" : "it has no address");
-    await fleet.host(node).reach(Math.min(REACH_SECONDS, node.ssh.connectTimeoutSeconds ?? REACH_SECONDS));
-  } catch (error) {
-    if (!(error instanceof ConnectionError || error instanceof HostKeyChanged)) throw error;
-    log(node.name, `warning: its host is left as it is: ${messageOf(error).split(". ")[0]}`);
-    return undefined;
-  }
-  const facts = await fleet.observe(node);
-  if (facts.record?.node === node.name && facts.record.cluster === id) return facts;
-  log(node.name, "its host holds no k3s that this cluster installed, and is left as it is");
-  return undefined;
+/** Under `Replace`, the servers that were stored with the node may all be gone. */
+async function withPresentServers(member: Member): Promise<Member> {
+  if (![member.node, ...member.servers].some(({ slot }) => slot !== undefined)) return member;
+  const nodes = (await storedMembers(member.id)).map(({ node }) => node);
+  return { ...member, servers: nodes.filter(({ role }) => role === "server") };
 }
 
-async function uninstallHost(fleet: Fleet, member: Member, facts: Facts): Promise<void> {
-  const { node, beforeUninstall, nodeTimeoutSeconds } = member;
-  const host = fleet.host(node);
-  await runHook(host, { ...node, hooks: { beforeUninstall }, rollout: { nodeTimeoutSeconds } }, "beforeUninstall");
-  const kept = await uninstall(host, facts);
-  log(node.name, `uninstalled${kept.length > 0 ? `; kept ${kept.join(" and ")}` : ""}`);
+/** A step retires its slot's old node. One that still serves here was passed over, and its machine must not go. */
+async function requireSuccessor(fleet: Fleet, { node }: Member, wanted: Wanted): Promise<void> {
+  const successor = wanted.nodes.find(({ slot }) => slot === node.slot)!.name;
+  const fault = checkReady(await fleet.withApi((api) => api.get<KubeNode>(nodePath(successor))), true);
+  if (fault !== undefined)
+    throw new Failure(`its successor ${successor} is not in yet (${fault}). Deploy the whole stack.`);
+}
+
+async function leaveCluster(
+  fleet: Fleet,
+  member: Member,
+  wanted: Wanted,
+  reason: LeaveReason,
+  facts: Facts | undefined,
+): Promise<void> {
+  if (reason === "superseded") {
+    if (!facts) return;
+    if (facts.record?.proved) await requireSuccessor(fleet, member, wanted);
+  }
+  const lock = await Lock.forRollout(fleet);
+  const staying = wanted.nodes.map(({ name }) => name);
+  await withdraw({ fleet, member, staying, isRebuild: reason === "rebuilt", isReachable: facts !== undefined }).finally(
+    () => lock.release(),
+  );
 }
 
 /** The destroy action of one node's membership. */
-export async function leave(member: Member): Promise<void> {
-  const { id, node } = member;
+export async function leave(stored: Member): Promise<void> {
+  const { id, node } = stored;
   const wanted = readWanted(id);
-  const reason = leaveReason(member, wanted, isWholeDestroy(id));
+  const reason = leaveReason(stored, wanted, isWholeDestroy(id));
   if (reason === "only machineId") return log(node.name, "it is still the same machine; nothing to do");
   if (reason === "destroyed" && wanted.removalPolicy === "Retain")
     return log(node.name, 'left as it is, by removalPolicy: "Retain"');
+  if (reason === "strategy changed") {
+    throw new Failure(
+      `${node.name} was not removed: changing \`upgradeStrategy\` would take all the old nodes out before a new one is in. Change it back. For agents, add a new pool and then remove the old one.`,
+    );
+  }
 
+  const member = reason === "destroyed" ? stored : await withPresentServers(stored);
   const fleet = new Fleet(id, projectDirOf(wanted.project), member.servers);
   try {
     const facts = await ownHost(fleet, member);
-    if (reason !== "destroyed") {
-      const lock = await Lock.forRollout(fleet);
-      await withdraw({ fleet, member, wanted, reason, isReachable: facts !== undefined }).finally(() => lock.release());
-    }
-    if (facts) await uninstallHost(fleet, member, facts);
+    if (reason !== "destroyed") await leaveCluster(fleet, member, wanted, reason, facts);
+    if (facts) await uninstallHost(fleet, member, facts, wanted.wipeData);
   } catch (error) {
     throw new Failure(`${node.name} was not removed: ${messageOf(error)}`, { cause: error });
   } finally {

@@ -2,11 +2,12 @@ import pLimit from "p-limit";
 import { ETCD_PEER_PORT } from "../k3s/etcd";
 import { messageOf } from "../local/failure";
 import { log } from "../local/log";
-import { effectiveValue } from "../spec/config";
+import { effectiveValue, itemsOf } from "../spec/config";
 import type { Finding } from "./cluster-rules";
 import type { Deploy } from "./deploy";
+import type { FleetNode } from "./fleet";
 import { hasJoined } from "./node/observe";
-import type { NodePlan } from "./node/plan";
+import { installs, type NodePlan } from "./node/plan";
 import { diagnose } from "./node/prove";
 import { type MemberHealth, surveyEtcd, survivesStop, votersOf } from "./quorum";
 import { LOOK_WIDTH, SETTLE_SECONDS } from "./roll";
@@ -48,9 +49,21 @@ async function blockedPorts(
       ];
 }
 
+/** etcd knows a member by its address, and one that comes up at another never gets ready. */
+function movedMembers(plans: readonly NodePlan[], members: readonly MemberHealth[]): Finding[] {
+  return plans.flatMap(({ node, facts, wanted }): Finding[] => {
+    const member = members.find(({ name }) => name === facts.memberName);
+    const wantedIp = itemsOf(wanted.config["node-ip"])[0];
+    const addresses = wantedIp === undefined ? facts.addresses : [wantedIp];
+    if (!member || !hasJoined(facts) || addresses.length === 0 || addresses.includes(member.address)) return [];
+    const text = `etcd knows it at ${member.address}, and a member cannot move. Give it that address back; or take it off \`servers\`, deploy, and add it again.`;
+    return [{ node: node.name, text }];
+  });
+}
+
 /** Members that are down and that this deploy will not touch: those of paused servers, and of no listed server. */
-function deadWeight({ servers }: Deploy, members: readonly MemberHealth[], restarting: string): Finding[] {
-  const listed = (member: MemberHealth) => servers.find(({ name }) => name === member.node);
+function deadWeight({ fleet: { servers } }: Deploy, members: readonly MemberHealth[], restarting: string): Finding[] {
+  const listed = (member: MemberHealth): FleetNode | undefined => servers.find(({ name }) => name === member.node);
   const afterCures = members.map((member) =>
     listed(member) && !listed(member)!.paused ? { ...member, fault: undefined } : member,
   );
@@ -95,11 +108,12 @@ export async function checkHealth(deploy: Deploy, plans: readonly NodePlan[]): P
 
   const via = healthyServers.find(({ facts }) => facts.datastore === "etcd");
   const restarting = disturbed.find(({ node }) => node.role === "server");
-  if (via && (restarting || needPeers.some(({ node }) => node.role === "server"))) {
+  if (via && plans.some((plan) => plan.node.role === "server" && installs(plan))) {
     const members = await surveyEtcd(deploy.fleet, via.node);
     const peers = members.filter(({ node }) => healthyServers.some((plan) => plan.node.name === node));
     const apiPort = Number(effectiveValue(via.facts.settings, "https-listen-port"));
     findings.push(...(await Promise.all(needPeers.map((plan) => blockedPorts(deploy, plan, peers, apiPort)))).flat());
+    findings.push(...movedMembers(plans, members));
     if (restarting) findings.push(...deadWeight(deploy, members, restarting.node.name));
   }
   return {

@@ -2,9 +2,10 @@ import pLimit from "p-limit";
 import { bullets, Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
 import type { NodeSpec } from "../spec/cluster";
-import { type Finding, skipsEtcdStep, strangers, versionSkew } from "./cluster-rules";
+import { type Finding, generationStep, type Sighting, skipsEtcdStep, strangers, versionSkew } from "./cluster-rules";
 import type { Deploy } from "./deploy";
 import { stage } from "./node/change";
+import { hasJoined } from "./node/observe";
 import { installs, type NodePlan, planNode } from "./node/plan";
 import { refusals } from "./node/rules";
 import { checkHealth, type HealthReport } from "./preflight-health";
@@ -21,11 +22,11 @@ async function each<T, R>(
 ): Promise<R[]> {
   const results = await pLimit(width).map(items, (item) =>
     check(item).then(
-      (result) => [result],
+      (result): R[] => [result],
       (error: unknown) => (findings.push({ node: nodeOf(item).name, text: messageOf(error) }), []),
     ),
   );
-  return results.flat() as R[];
+  return results.flat();
 }
 
 /** Nodes with the same problem share a line. */
@@ -44,15 +45,25 @@ function report({ id, nodes }: Deploy, findings: readonly Finding[]): Failure {
   );
 }
 
+/** Under `Replace`, the servers on old machines that answer and are still in the cluster. */
+async function oldServers({ fleet, servers }: Deploy): Promise<Sighting[]> {
+  const looks = fleet.servers.slice(servers.length).map(async (node) => ({ node, facts: await fleet.observe(node) }));
+  return (await Promise.allSettled(looks)).flatMap((look) =>
+    look.status === "fulfilled" && hasJoined(look.value.facts) ? [look.value] : [],
+  );
+}
+
 async function snapshotFirst(
   deploy: Deploy,
   plans: readonly NodePlan[],
+  old: readonly Sighting[],
   { healthyServers, isWhole }: HealthReport,
 ): Promise<void> {
   const servers = plans.filter(({ node }) => node.role === "server");
-  if (!servers.some(({ action }) => action.kind === "restart")) return;
+  const replacesServers = old.length > 0 && servers.some(({ action }) => action.kind === "join");
+  if (!replacesServers && !servers.some(({ action }) => action.kind === "restart")) return;
   // SQLite can be copied while k3s is down.
-  await takeSnapshot(deploy, deploy.description.datastore === "sqlite" ? servers : healthyServers).catch(
+  await takeSnapshot(deploy, deploy.description.datastore === "sqlite" ? servers : [...healthyServers, ...old]).catch(
     (error: unknown) => {
       if (isWhole)
         throw new Failure(
@@ -105,9 +116,11 @@ export async function preflight(deploy: Deploy): Promise<void> {
       LOOK_WIDTH,
       (node) => planNode(deploy, node),
     );
-    const sawAllServers = deploy.servers.every((server) => plans.some(({ node }) => node === server));
-    const misfits = strangers(plans, sawAllServers);
-    findings.push(...misfits, ...versionSkew(plans));
+    const old = await oldServers(deploy);
+    const sawAllServers =
+      deploy.fleet.servers.length === plans.filter(({ node }) => node.role === "server").length + old.length;
+    const misfits = strangers([...old, ...plans], sawAllServers);
+    findings.push(...misfits, ...versionSkew(plans), ...generationStep(plans, old));
     const fit = plans.filter((plan) => {
       const problems = refusals(plan, deploy.description.datastore ?? "etcd");
       findings.push(...problems.map((text) => ({ node: plan.node.name, text })));
@@ -126,6 +139,6 @@ export async function preflight(deploy: Deploy): Promise<void> {
     findings.push(...health.findings);
     if (findings.length > 0) throw report(deploy, findings);
     announce(deploy, plans);
-    await snapshotFirst(deploy, plans, health);
+    await snapshotFirst(deploy, plans, old, health);
   });
 }

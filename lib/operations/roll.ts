@@ -2,10 +2,11 @@ import pLimit from "p-limit";
 import { allOrFail, Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
 import { type NodeSpec, widthOf } from "../spec/cluster";
-import { converge } from "./converge";
+
 import type { Deploy } from "./deploy";
 import { type NodePlan, planNode } from "./node/plan";
 import { diagnose } from "./node/prove";
+import { succeed } from "./succeed";
 
 /** How many hosts are looked at side by side. */
 export const LOOK_WIDTH = 20;
@@ -29,7 +30,7 @@ async function convergeAll(deploy: Deploy, plans: readonly NodePlan[], width: nu
   const step = async ({ node }: NodePlan): Promise<void> => {
     if (hasFailed) return;
     try {
-      await converge(deploy, await reachAndPlan(deploy, node));
+      await succeed(deploy, await reachAndPlan(deploy, node));
     } catch (error) {
       hasFailed = true;
       throw error;
@@ -55,7 +56,10 @@ async function cureServers(deploy: Deploy, own: NodePlan): Promise<boolean> {
     .map((server) => (server === own.node ? Promise.resolve(own) : planNode(deploy, server)));
   const plans = (await Promise.allSettled(looks)).flatMap((look) => (look.status === "fulfilled" ? [look.value] : []));
   const cures = await curesAmong(deploy, plans);
-  const missing = own.action.kind === "restart" ? plans.filter(({ action }) => action.kind === "join") : [];
+  const missing =
+    own.action.kind === "restart"
+      ? plans.filter(({ node, action }) => action.kind === "join" && node.slot === undefined)
+      : [];
   if ([...cures, ...missing].every((plan) => plan === own)) return false;
 
   log(
@@ -80,7 +84,7 @@ export async function rollNode(deploy: Deploy, name: string): Promise<void> {
   await deploy.locked(async () => {
     const plan = await reachAndPlan(deploy, node);
     const curedOthers = node.role === "server" && deploy.sequential && (await cureServers(deploy, plan));
-    await converge(deploy, curedOthers ? await planNode(deploy, node) : plan);
+    await succeed(deploy, curedOthers ? await planNode(deploy, node) : plan);
   });
 }
 
@@ -95,7 +99,10 @@ export async function rollPool(deploy: Deploy, name: string): Promise<void> {
       (node) => reachAndPlan(deploy, node),
     );
     const cures = new Set(await curesAmong(deploy, plans));
-    const isQuiet = ({ action }: NodePlan): boolean => action.kind !== "restart" && action.kind !== "join";
+    const isQuiet = ({ node, action }: NodePlan): boolean =>
+      action.kind !== "restart" &&
+      action.kind !== "join" &&
+      !deploy.outgoing.some((old) => old.node.slot === node.slot);
     await convergeAll(deploy, [...cures], width);
     await convergeAll(deploy, plans.filter(isQuiet), LOOK_WIDTH);
     await convergeAll(

@@ -1,12 +1,12 @@
 import { newestSnapshot, saveSnapshot } from "../k3s/snapshots";
 import { Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
+import type { Sighting } from "./cluster-rules";
 import type { Deploy } from "./deploy";
 import { currentVersion } from "./node/decide";
-import type { NodePlan } from "./node/plan";
 
 /** Saves the datastore once, on the first of these servers that can. */
-export async function takeSnapshot({ fleet, id }: Deploy, servers: readonly NodePlan[]): Promise<void> {
+export async function takeSnapshot({ fleet, id }: Deploy, servers: readonly Sighting[]): Promise<void> {
   const faults: string[] = [];
   for (const { node, facts } of servers) {
     try {

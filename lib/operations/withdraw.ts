@@ -6,7 +6,7 @@ import { log } from "../local/log";
 import { howToAllow } from "../local/overrides";
 import { leaveNote, notesOn } from "../local/run";
 import { Hopeless, persist, waitFor } from "../local/wait";
-import type { Member, Wanted } from "../spec/input";
+import type { Member } from "../spec/input";
 import { deleteNode, removeMember } from "./expel";
 import type { Fleet, FleetNode } from "./fleet";
 import { Lock } from "./lock";
@@ -20,8 +20,10 @@ import { describeFaults, type MemberHealth, surveyEtcd, survivesRemoval } from "
 export interface Withdrawal {
   readonly fleet: Fleet;
   readonly member: Member;
-  readonly wanted: Wanted;
-  readonly reason: "unlisted" | "replaced";
+  /** The names of the nodes that are still wanted. */
+  readonly staying: readonly string[];
+  /** Whether the node will come back under its name, on a new machine. */
+  readonly isRebuild: boolean;
   /** Whether the node's own host answers, and is still this node. */
   readonly isReachable: boolean;
 }
@@ -36,7 +38,7 @@ const ONE_AT_A_TIME =
 
 /** Why the server cannot leave etcd now. */
 export function obstacleToLeaving(
-  { member, wanted, reason }: Pick<Withdrawal, "member" | "wanted" | "reason">,
+  { member, staying, isRebuild }: Pick<Withdrawal, "member" | "staying" | "isRebuild">,
   members: readonly MemberHealth[],
 ): string | undefined {
   const { name } = member.node;
@@ -47,9 +49,9 @@ export function obstacleToLeaving(
   const isServing = members.some((other) => other.node === name && other.isServing);
   const missing = member.servers
     .map((server) => server.name)
-    .filter((other) => other !== name && wanted.nodes.some((node) => node.name === other))
+    .filter((other) => other !== name && staying.includes(other))
     .filter((other) => !members.some(({ node, fault }) => node === other && fault === undefined));
-  if (reason !== "replaced" || !isServing || missing.length === 0) return undefined;
+  if (!isRebuild || !isServing || missing.length === 0) return undefined;
   return `its machine is being replaced while ${missing.join(", ")} is missing too. ${ONE_AT_A_TIME}`;
 }
 
@@ -82,10 +84,10 @@ async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode): Promise<void> 
   const obstacle = await waitFor({ subject: name, seconds: GUARD_SECONDS }, async () => {
     const members = await surveyEtcd(fleet, via);
     own = members.find(({ node }) => node === name);
-    const heirs = withdrawal.wanted.nodes.map((node) => node.name);
+
     return (
       obstacleToLeaving(withdrawal, members) ??
-      ((await handOver(members, name, heirs)) ? "etcd's leadership is moving" : undefined)
+      ((await handOver(members, name, withdrawal.staying)) ? "etcd's leadership is moving" : undefined)
     );
   });
   if (obstacle !== undefined) throw new Failure(obstacle);
@@ -108,21 +110,22 @@ async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode): Promise<void> 
 }
 
 /** Another server to work through. Gives none if there is no cluster, as after a first deploy that failed. */
-async function survivor({ fleet, member }: Withdrawal): Promise<FleetNode | undefined> {
+async function survivor({ fleet, member, staying }: Withdrawal): Promise<FleetNode | undefined> {
   const looks = await Promise.allSettled(fleet.servers.map((server) => fleet.observe(server)));
   const seen = fleet.servers.flatMap((server, i) =>
     looks[i]!.status === "fulfilled" ? [{ server, facts: looks[i]!.value }] : [],
   );
   if (seen.length > 0 && !seen.some(({ facts }) => hasJoined(facts))) return undefined;
-  if (fleet.servers.every(({ name }) => name === member.node.name)) {
+  const stays = (name: string): boolean => name !== member.node.name && staying.includes(name);
+  if (member.node.role === "server" && !fleet.servers.some(({ name }) => stays(name))) {
     throw new Hopeless(
-      `it is the last server, and holds all of the cluster's data. Add another server and deploy before you remove or replace it. To give the cluster up, ${howToAllow("destroy")}.`,
+      `no other server of the running cluster would stay, and its data would be lost. Add a server and deploy before you remove or replace the last one. To give the cluster up, ${howToAllow("destroy")}.`,
     );
   }
   let via: FleetNode | undefined;
   const fault = await waitFor(
     { subject: member.node.name, seconds: GUARD_SECONDS, everyMs: 1000 },
-    async () => void (via = await fleet.liveServer(member.node)),
+    async () => void (via = await fleet.liveServer(member.node, staying)),
   );
   if (fault !== undefined) throw new Failure(`${fault}. Bring the servers back first.`);
   return via;
@@ -138,7 +141,7 @@ async function steps(withdrawal: Withdrawal): Promise<string | undefined> {
 
   log(
     node.name,
-    withdrawal.reason === "replaced" ? "leaving the cluster, as its machine is being replaced" : "leaving the cluster",
+    withdrawal.isRebuild ? "leaving the cluster, as its machine is being replaced" : "leaving the cluster",
   );
   try {
     if (isReachable) await drainIfReady(withdrawal);
@@ -156,12 +159,12 @@ async function steps(withdrawal: Withdrawal): Promise<string | undefined> {
 
 /** Takes a node out of a cluster that lives on: drains it, takes it out of etcd under the guard, and deletes its Node. */
 export async function withdraw(withdrawal: Withdrawal): Promise<void> {
-  const { fleet, member, wanted, reason, isReachable } = withdrawal;
+  const { fleet, member, staying, isRebuild, isReachable } = withdrawal;
   const { name, role } = member.node;
-  if (role === "server" && reason === "replaced" && isReachable) await refuseMassReplacement(withdrawal);
+  if (role === "server" && isRebuild && isReachable) await refuseMassReplacement(withdrawal);
 
   // An obstacle is waited out without the lock, so that other leaves get their turn.
-  const queueSeconds = Math.max(3600, member.nodeTimeoutSeconds * wanted.nodes.length);
+  const queueSeconds = Math.max(3600, member.nodeTimeoutSeconds * staying.length);
   let obstacle: string | undefined;
   for (let tries = 0; tries < 4; tries++) {
     if (obstacle !== undefined) {

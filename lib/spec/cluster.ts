@@ -1,3 +1,4 @@
+import { splitAddress } from "./address";
 import { asList, type Config, mergeConfigs } from "./config";
 import type { Description, NodeDescription, PoolDescription } from "./description";
 
@@ -12,6 +13,8 @@ export type Installer = NonNullable<Description["installer"]>;
 export interface Access {
   readonly name: string;
   readonly role: Role;
+  /** Under `Replace`, the place in the list that this node fills. */
+  readonly slot?: string;
   readonly host: string;
   readonly machineId?: string;
   readonly ssh: NonNullable<Description["ssh"]>;
@@ -30,6 +33,8 @@ export interface Runtime {
 export interface NodeSpec extends Access, Runtime {
   readonly pool?: string;
   readonly privateAddress?: string;
+  /** The cluster's own addresses, which each server's certificate covers. */
+  readonly sharedAddresses: readonly string[];
   readonly labels: Strings;
   readonly annotations: Strings;
   readonly taints: readonly string[];
@@ -48,6 +53,7 @@ export function inheritedBy(cluster: Description, role: Role, pool?: PoolDescrip
   return {
     role,
     pool: pool?.name,
+    sharedAddresses: [cluster.registrationAddress, cluster.apiAddress].filter((address) => address !== undefined),
     version: pool?.version ?? cluster.version,
     config: mergeConfigs([
       cluster.config,
@@ -101,7 +107,8 @@ export function resolveNodes(cluster: Description): NodeSpec[] {
 
 /** The version, config.yaml and environment that the node should run with. */
 export function runtimeOf(node: NodeSpec): Runtime {
-  const addresses = node.privateAddress === undefined ? [node.host] : [node.host, node.privateAddress];
+  const own = node.privateAddress === undefined ? [node.host] : [node.host, node.privateAddress];
+  const addresses = [...own, ...node.sharedAddresses.map((address) => splitAddress(address).host)];
   const config: Config = {
     "node-name": node.name,
     ...(node.privateAddress === undefined ? {} : { "node-ip": node.privateAddress }),
@@ -117,8 +124,8 @@ export function widthOf(rollout: Rollout | undefined, sequential: boolean, count
   return Math.max(1, typeof limit === "number" ? limit : Math.floor((count * parseInt(limit, 10)) / 100));
 }
 
-export function accessOf({ name, role, host, machineId, ssh, paused }: Access): Access {
-  return { name, role, host, machineId, ssh, paused };
+export function accessOf({ name, role, slot, host, machineId, ssh, paused }: Access): Access {
+  return { name, role, slot, host, machineId, ssh, paused };
 }
 
 export function nodeTimeoutSeconds(rollout: Rollout): number {

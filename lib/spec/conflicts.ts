@@ -166,6 +166,27 @@ function poolProblems(cluster: Description): Problem[] {
   });
 }
 
+function strategyProblems(cluster: Description, nodes: readonly NodeSpec[]): Problem[] {
+  const groups = [{ path: [], value: cluster }, ...place(["agentPools"], cluster.agentPools)];
+  return groups.flatMap(({ path, value }): Problem[] => {
+    const problem = (prop: string, message: string): Problem[] => [{ path: [...path, prop], message, hideValue: true }];
+    if (value.upgradeStrategy !== "Replace")
+      return value.machines ? problem("machines", 'does nothing without `upgradeStrategy: "Replace"`') : [];
+    if (value.machines === undefined) return problem("machines", 'is required with "Replace"');
+    if (!("name" in value) && cluster.datastore === "sqlite")
+      return problem("upgradeStrategy", '"Replace" needs a datastore that a second server can join; use "etcd"');
+    const held = nodes.find(
+      (node) => node.heldBy && ("name" in value ? node.pool === value.name : node.role === "server"),
+    );
+    return held
+      ? problem(
+          "upgradeStrategy",
+          `"Replace" cannot hold nodes, since Terraform would destroy their machines all the same; take out ${held.heldBy}`,
+        )
+      : [];
+  });
+}
+
 /** The faults that show only when props are read together. */
 export function conflictsIn(cluster: Description, isToken?: IsToken): Problem[] {
   const placed = placedNodes(cluster);
@@ -173,7 +194,7 @@ export function conflictsIn(cluster: Description, isToken?: IsToken): Problem[] 
   const servers = nodes.slice(0, cluster.servers.length);
   const sharedSqlite = cluster.datastore === "sqlite" && servers.length > 1;
   return [
-    ...repeated(placed, "name", (node) => node.name),
+    ...repeated(placed, "name", (node) => node.slot ?? node.name),
     ...repeated(
       placed,
       "host",
@@ -186,6 +207,7 @@ export function conflictsIn(cluster: Description, isToken?: IsToken): Problem[] 
     ...unsharedKeys(servers, isToken),
     ...unknownCanary([], cluster.rollout?.pauseAfter, nodes),
     ...poolProblems(cluster),
+    ...strategyProblems(cluster, nodes),
     ...(sharedSqlite ? [{ path: ["datastore"], message: 'serves one server only; use "etcd"' }] : []),
   ];
 }

@@ -1,5 +1,6 @@
 import { isIP } from "node:net";
 import { z } from "zod";
+import { isHost, splitAddress } from "./address";
 import { parseTaint } from "./taint";
 import { minorOf, OLDEST_MINOR, VERSION_PATTERN } from "./version";
 
@@ -35,12 +36,12 @@ const version = z
   })
   .refine((value) => minorOf(value) >= OLDEST_MINOR, `is too old; use v1.${OLDEST_MINOR} or later`);
 
-const host = z
-  .string()
-  .refine(
-    (value) => isIP(value) !== 0 || (/^\w[-\w.]*$/.test(value) && !/^[\d.]+$/.test(value)),
-    "must be a bare IP address or DNS name; a user and a port go in `ssh`",
-  );
+const host = z.string().refine(isHost, "must be a bare IP address or DNS name; a user and a port go in `ssh`");
+
+const address = z.string().refine((value) => {
+  const { host, port = 1 } = splitAddress(value);
+  return isHost(host) && port >= 1 && port <= 65_535;
+}, 'must be an IP address or DNS name, with a port or none, such as "k3s.example.com:443"');
 
 const url = z
   .string()
@@ -119,9 +120,16 @@ const everyLayer = {
   config: config.optional(),
 };
 
+const supply = {
+  upgradeStrategy: z.enum(["InPlace", "Replace"], { error: 'must be "InPlace" or "Replace"' }).optional(),
+  machines: z.literal(true, "must have a `template` and a function `create`").optional(),
+};
+
 const node = z.strictObject({
   ...everyLayer,
   name,
+  /** Under `Replace`, the name in the list. The constructs set it. */
+  slot: z.string().optional(),
   host,
   machineId: z.union([text, z.number().transform(String)], { error: "must be a string" }).optional(),
   privateAddress: z
@@ -136,6 +144,7 @@ const node = z.strictObject({
 
 const pool = z.strictObject({
   ...everyLayer,
+  ...supply,
   name,
   agents: z.array(node),
   version: version.optional(),
@@ -146,6 +155,7 @@ const pool = z.strictObject({
 
 export const descriptionSchema = z.strictObject({
   ...everyLayer,
+  ...supply,
   version,
   sequential: z.boolean().optional(),
   servers: z.array(node).min(1, "must list at least one server"),
@@ -164,6 +174,9 @@ export const descriptionSchema = z.strictObject({
   datastore: z.enum(["etcd", "sqlite"], { error: 'must be "etcd" or "sqlite"' }).optional(),
   rollout: rollout.optional(),
   removalPolicy: z.enum(["Uninstall", "Retain"], { error: 'must be "Uninstall" or "Retain"' }).optional(),
+  wipeData: z.boolean().optional(),
+  registrationAddress: address.optional(),
+  apiAddress: address.optional(),
   kubeconfigPath: path.optional(),
 });
 

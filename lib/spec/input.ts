@@ -28,6 +28,7 @@ export const runInputSchema = z.object({
 const accessSchema = z.object({
   name: z.string(),
   role: z.enum(["server", "agent"]),
+  slot: z.string().optional(),
   host: z.string().catch(""),
   machineId: z.union([z.string(), z.number().transform(String)]).optional(),
   // Values from Terraform are stored before they are checked, and a bad one must not make a node impossible to remove.
@@ -60,12 +61,22 @@ export function parseMember(text: string): Member {
 export const wantedSchema = z.object({
   project: projectSchema,
   removalPolicy: z.enum(["Uninstall", "Retain"]),
+  wipeData: z.boolean(),
   nodes: z.array(
-    z.object({ name: z.string(), role: z.enum(["server", "agent"]), hasMachineId: z.boolean(), paused: z.boolean() }),
+    z.object({
+      name: z.string(),
+      role: z.enum(["server", "agent"]),
+      slot: z.string().optional(),
+      hasMachineId: z.boolean(),
+    }),
   ),
 });
 export type Wanted = z.output<typeof wantedSchema>;
 
-export function wantedLocal(id: string): string {
-  return `${id}_wanted`;
+/** The local that holds a `Wanted` as JSON is named `<id>_` and this. */
+export const WANTED_LOCAL = "wanted";
+
+/** The names of the two `terraform_data` resources that hold a `Member` for each node. */
+export function membershipNames(id: string): { inPlace: string; replaced: string } {
+  return { inPlace: `${id}_membership`, replaced: `${id}_slots` };
 }

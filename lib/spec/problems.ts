@@ -23,6 +23,8 @@ const LITERAL_PROPS: readonly PropertyKey[] = [
   "pauseAfter",
   "maxUnavailable",
   "removalPolicy",
+  "wipeData",
+  "upgradeStrategy",
   "kubeconfigPath",
   // Terraform prints the stored input of a removal in clear.
   "beforeUninstall",

@@ -1,7 +1,10 @@
+import { Kubernetes } from "../../k3s/kubernetes";
 import { type Lease, leasePath } from "../../k3s/objects";
-import { Failure } from "../../local/failure";
+import { readIdentity } from "../../k3s/tls";
+import { Failure, messageOf } from "../../local/failure";
 import { keepSecret, log } from "../../local/log";
 import { Hopeless, persist, waitFor } from "../../local/wait";
+import { apiUrl, splitAddress } from "../../spec/address";
 import type { NodeSpec } from "../../spec/cluster";
 import { type Config, effectiveValue, itemsOf } from "../../spec/config";
 import { sh } from "../../ssh/quote";
@@ -16,14 +19,23 @@ const RENEWAL_SECONDS = 13;
 
 async function liveServer({ fleet, servers, id }: Deploy, node: NodeSpec): Promise<FleetNode> {
   return persist(node.name, "find a server to join through", () =>
-    fleet.liveServer(node).catch(async (error: unknown) => {
-      const joined = await Promise.all(servers.map((server) => fleet.observe(server).then(hasJoined, () => true)));
-      if (joined.includes(true)) throw error;
-      throw new Hopeless(
-        "every server is empty, so there is no cluster to join, and none is founded unasked. Restore a snapshot, or, to start a new and " +
-          `empty cluster, deploy with TF_CLI_ARGS_apply=-replace=null_resource.${id}_bootstrap in the environment.`,
-      );
-    }),
+    // A server that stays comes first, since the node remembers the one that it joined through.
+    fleet
+      .liveServer(
+        node,
+        servers.map(({ name }) => name),
+      )
+      .catch(() => fleet.liveServer(node))
+      .catch(async (error: unknown) => {
+        const joined = await Promise.all(
+          fleet.servers.map((server) => fleet.observe(server).then(hasJoined, () => true)),
+        );
+        if (joined.includes(true)) throw error;
+        throw new Hopeless(
+          "every server is empty, so there is no cluster to join, and none is founded unasked. Restore a snapshot, or, to start a new and " +
+            `empty cluster, deploy with TF_CLI_ARGS_apply=-replace=null_resource.${id}_bootstrap in the environment.`,
+        );
+      }),
   );
 }
 
@@ -74,6 +86,22 @@ async function addressOf(deploy: Deploy, via: FleetNode, joiner: NodeSpec): Prom
   return via.privateAddress ?? advertised ?? members.find((member) => member.name === memberName)?.address ?? via.host;
 }
 
+/** Whether this cluster answers the host at that address. A virtual IP may exist only once something is installed. */
+async function answersAt(
+  { fleet }: Deploy,
+  node: NodeSpec,
+  via: FleetNode,
+  address: string,
+  defaultPort: number,
+): Promise<boolean> {
+  const { host, port = defaultPort } = splitAddress(address);
+  const identity = readIdentity.bind(undefined, fleet.host(via), (await fleet.recall(via)).dataDir, "admin");
+  return new Kubernetes({ host: fleet.host(node), address: host, port, identity }).readyz().then(
+    () => true,
+    (error: unknown) => (log(node.name, `registrationAddress does not answer yet (${messageOf(error)})`), false),
+  );
+}
+
 /** Readies the cluster for an empty host, and returns the keys with which that host joins. */
 export async function prepareJoin(deploy: Deploy, node: NodeSpec, facts: Facts): Promise<Config> {
   const { fleet } = deploy;
@@ -86,10 +114,9 @@ export async function prepareJoin(deploy: Deploy, node: NodeSpec, facts: Facts):
   const token = (await fleet.host(via).run(sh`cd ${dataDir}/server; ${tokenFiles}`)).trim();
   keepSecret(token);
   keepSecret(token.split(":").at(-1)!);
-  const address = await addressOf(deploy, via, node);
-  log(node.name, `joining through ${via.name}`);
-  return {
-    server: `https://${address.includes(":") ? `[${address}]` : address}:${effectiveValue(settings, "https-listen-port")}`,
-    token,
-  };
+  const port = Number(effectiveValue(settings, "https-listen-port"));
+  const shared = deploy.description.registrationAddress;
+  const isShared = shared !== undefined && (await answersAt(deploy, node, via, shared, port));
+  log(node.name, `joining through ${isShared ? shared : via.name}`);
+  return { server: apiUrl(isShared ? shared : await addressOf(deploy, via, node), port), token };
 }

@@ -20,6 +20,8 @@ export interface Facts {
   readonly hasSystemd: boolean;
   readonly hasMemoryCgroup: boolean;
   readonly interfaces: readonly string[];
+  /** Empty where the host has no `ip` to ask. */
+  readonly addresses: readonly string[];
   /** Free MiB, by folder. */
   readonly freeSpace: ReadonlyMap<string, number>;
 
@@ -72,6 +74,7 @@ async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
     systemd: sh`[ -d /run/systemd/system ]`,
     memory: sh`grep -qsw memory /sys/fs/cgroup/cgroup.controllers || grep -q '^memory.*1$' /proc/cgroups`,
     interfaces: sh`sed -n 's/^ *\([^ :]*\):.*/\1/p' /proc/net/dev`,
+    addresses: sh`ip -o addr`,
     freeSpace: freeSpaceScript(dataDir),
     binDir: sh`${BIN_DIR}; printf %s "$bin"`,
     version: sh`${BIN_DIR}; "$bin/k3s" --version`,
@@ -106,6 +109,7 @@ async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
     hasSystemd: "systemd" in seen,
     hasMemoryCgroup: "memory" in seen,
     interfaces: lines(seen.interfaces),
+    addresses: [...(seen.addresses ?? "").matchAll(/ inet6? ([^\s/]+)/g)].map((match) => match[1]!),
     freeSpace: new Map(lines(seen.freeSpace).map((line) => [line.replace(/^\S* /, ""), parseInt(line, 10)])),
     binDir: seen.binDir!,
     dataDir,

@@ -59,19 +59,22 @@ function diskSpace({ facts, wanted }: NodePlan): string[] {
   });
 }
 
-function versionStep({ facts, wanted }: NodePlan): string[] {
-  const current = currentVersion(facts);
+export function versionStep(current: string | undefined, wanted: string): string[] {
   if (current === undefined) return [];
-  const [from, to] = [minorOf(current), minorOf(wanted.version)];
+  const [from, to] = [minorOf(current), minorOf(wanted)];
   if (to > from + 1) {
     const path = Array.from({ length: to - from }, (_, i) => `v1.${from + 1 + i}`).join(", then ");
-    return [`${current} → ${wanted.version} skips a minor version. Deploy one at a time: ${path}.`];
+    return [`${current} → ${wanted} skips a minor version. Deploy one at a time: ${path}.`];
   }
   if (to >= from || isAllowed("downgrade")) return [];
   return [
-    `${current} → ${wanted.version} goes down a minor version, which Kubernetes does not support. Stay on v1.${from}, or restore a ` +
+    `${current} → ${wanted} goes down a minor version, which Kubernetes does not support. Stay on v1.${from}, or restore a ` +
       `snapshot that was taken on v1.${to}. If v1.${from} never got to serve on this node, ${howToAllow("downgrade")}.`,
   ];
+}
+
+function version({ facts, wanted }: NodePlan): string[] {
+  return versionStep(currentVersion(facts), wanted.version);
 }
 
 const NEW_CLUSTER = "Build a new cluster with the new value, and move the workloads";
@@ -144,6 +147,6 @@ function droppedSettings({ facts, wanted }: NodePlan): string[] {
 
 /** Why the plan must not be carried out. */
 export function refusals(plan: NodePlan, datastore: string): string[] {
-  const rules = installs(plan) ? [platform, diskSpace, versionStep, fixedKeys, shadowedKeys, droppedSettings] : [];
+  const rules = installs(plan) ? [platform, diskSpace, version, fixedKeys, shadowedKeys, droppedSettings] : [];
   return [...identity(plan, datastore), ...rules.flatMap((rule) => rule(plan))];
 }

@@ -1,0 +1,26 @@
+// Three servers and two agents that change one at a time. Put in your own hosts, then run `npx cdktf deploy`.
+import { App, TerraformOutput, TerraformStack } from "cdktf";
+import { K3sCluster } from "cdktf-k3s";
+
+const app = new App();
+const stack = new TerraformStack(app, "ha");
+
+const cluster = new K3sCluster(stack, "prod", {
+  version: "v1.33.4+k3s1",
+  sequential: true,
+  ssh: { user: "ubuntu", privateKeyFile: "~/.ssh/id_ed25519" },
+  servers: [
+    { name: "cp-1", host: "192.0.2.11" },
+    { name: "cp-2", host: "192.0.2.12" },
+    { name: "cp-3", host: "192.0.2.13" },
+  ],
+  agents: [
+    { name: "web-1", host: "192.0.2.21" },
+    { name: "db-1", host: "192.0.2.22", labels: { tier: "db" }, taints: ["dedicated=db:NoSchedule"] },
+  ],
+  serverConfig: { disable: ["traefik"] },
+  kubeconfigPath: "kubeconfig.yaml",
+});
+
+new TerraformOutput(stack, "endpoint", { value: cluster.endpoint });
+app.synth();

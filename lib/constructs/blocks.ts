@@ -1,0 +1,68 @@
+import { type NodeSpec, resolveNodes } from "../spec/cluster";
+import type { Description } from "../spec/description";
+import { INPUT_VARIABLE, type ProjectLocation } from "../spec/input";
+import type { Addresses } from "./addresses";
+import type { Block } from "./resources";
+import { Templates } from "./tokens";
+
+export interface GraphInput {
+  readonly description: Description;
+  readonly addresses: Addresses;
+  readonly project: ProjectLocation;
+  /** The runner's path in the synthesized stack. */
+  readonly runner: string;
+  /** The cluster's name in the kubeconfig. */
+  readonly contextName: string;
+  /** What the user named, for nodes that change in place and for those that are replaced. */
+  readonly dependsOn: { readonly inPlace: readonly string[]; readonly replaced: readonly string[] };
+}
+
+/** One cluster's Terraform blocks, and what it takes to write them. */
+export class Blocks {
+  /** By address. */
+  readonly resources = new Map<string, Block>();
+  readonly locals: Record<string, unknown> = {};
+  readonly checks: Record<string, Block> = {};
+  readonly nodes: readonly NodeSpec[];
+  readonly templates: Templates;
+  readonly id: string;
+
+  constructor(readonly input: GraphInput) {
+    const { addresses, project, description } = input;
+    this.id = addresses.id;
+    this.nodes = resolveNodes(description);
+    this.templates = this.newTemplates("values");
+    const json = this.templates.json({ id: this.id, project, description });
+    this.local("input", `{"plannedAt":"\${plantimestamp()}",${json.slice(1)}`);
+  }
+
+  /** Defines a local of this cluster, and returns the expression for it. */
+  local(name: string, value: unknown): string {
+    this.locals[`${this.id}_${name}`] = value;
+    return `local.${this.id}_${name}`;
+  }
+
+  /** Whatever uses these templates depends on all the tokens that went into them. */
+  newTemplates(name: string): Templates {
+    const templates = new Templates(`${this.id}_${name}`);
+    this.local(name, templates.values);
+    return templates;
+  }
+
+  /** A provisioner that starts the runner. With an interpreter, Terraform starts no shell. */
+  run(command: string, environment: Record<string, string>, when?: "destroy"): Block {
+    return {
+      provisioner: [{ "local-exec": { when, interpreter: ["node", this.input.runner], command, environment } }],
+    };
+  }
+
+  /** The same, with the whole cluster as its input. */
+  runWithInput(command: string, environment: Record<string, string> = {}): Block {
+    return this.run(command, { [INPUT_VARIABLE]: unmarked(`base64gzip(local.${this.id}_input)`), ...environment });
+  }
+}
+
+/** A template for a value that may be sensitive. One in a provisioner would hide its log; an environment is never printed. */
+export function unmarked(expression: string): string {
+  return `\${nonsensitive(sensitive(${expression}))}`;
+}

@@ -1,0 +1,77 @@
+import { accessOf, type NodeSpec, nodeTimeoutSeconds } from "../spec/cluster";
+import { INPUT_VARIABLE, type Member, type Wanted, WANTED_LOCAL } from "../spec/input";
+import { type Blocks, unmarked } from "./blocks";
+import type { Block } from "./resources";
+import type { Templates } from "./tokens";
+
+/** Only a key that leaves a for_each runs its destroy action. A block that leaves the configuration does not. */
+function membership(
+  blocks: Blocks,
+  name: string,
+  templates: Templates,
+  nodes: readonly NodeSpec[],
+  servers: Member["servers"],
+): Block {
+  const member = (node: NodeSpec): Member => ({
+    format: 1,
+    id: blocks.id,
+    node: accessOf(node),
+    servers,
+    beforeUninstall: node.hooks.beforeUninstall,
+    drain: node.rollout.drain,
+    nodeTimeoutSeconds: nodeTimeoutSeconds(node.rollout),
+  });
+  const entry = (node: NodeSpec): Block => ({
+    input: templates.json(member(node)),
+    machine: `${node.role} ${templates.text(node.machineId ?? "")}`.trim(),
+  });
+  const members = blocks.local(name, Object.fromEntries(nodes.map((node) => [node.name, entry(node)])));
+  return {
+    for_each: Object.fromEntries(nodes.map((node) => [node.name, node.name])),
+    input: `\${${members}[each.key].input}`,
+    triggers_replace: `\${${members}[each.key].machine}`,
+    ...blocks.run("leave", { [INPUT_VARIABLE]: unmarked("self.input") }, "destroy"),
+  };
+}
+
+/** The resources whose destroy actions take nodes out, and the two that tell a whole destroy from a targeted one. */
+export function addMembership(blocks: Blocks): void {
+  const { nodes, resources, templates, id } = blocks;
+  const { addresses, description, project, dependsOn } = blocks.input;
+  const wanted: Wanted = {
+    project,
+    removalPolicy: description.removalPolicy ?? "Uninstall",
+    wipeData: description.wipeData ?? false,
+    nodes: nodes.map(({ name, role, slot, machineId }) => ({
+      name,
+      role,
+      slot,
+      hasMachineId: machineId !== undefined,
+    })),
+  };
+  blocks.local(WANTED_LOCAL, templates.json(wanted));
+
+  const servers = nodes.filter((node) => node.role === "server").map(accessOf);
+  const [inPlace, replaced] = [
+    nodes.filter((node) => node.slot === undefined),
+    nodes.filter((node) => node.slot !== undefined),
+  ];
+  resources.set(addresses.membership, {
+    ...membership(blocks, "members", templates, inPlace, servers),
+    depends_on: dependsOn.inPlace,
+  });
+  // create_before_destroy spreads to all that a resource depends on, and would make machines that change in place skip
+  // their leave. So this one refers to its own machines alone, and its leaves find the servers in state.
+  resources.set(addresses.slots, {
+    ...membership(blocks, "slots", blocks.newTemplates("slot_values"), replaced, []),
+    depends_on: dependsOn.replaced,
+    lifecycle: { create_before_destroy: true },
+  });
+
+  // The intent depends on nothing, so only a whole destroy reaches it. The guard falls with either membership.
+  resources.set(addresses.intent, blocks.run(`destroy-intent ${id}`, {}, "destroy"));
+  resources.set(addresses.marker, {
+    depends_on: [addresses.membership, addresses.slots],
+    ...blocks.run(`destroy-guard ${id}`, {}, "destroy"),
+  });
+}

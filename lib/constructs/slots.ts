@@ -1,0 +1,58 @@
+import { createHash } from "node:crypto";
+import { Token } from "cdktf";
+import { Construct } from "constructs";
+import type { K3sNodeProps, K3sSlotProps, ReplaceProps } from "./props";
+import type { Entry } from "./roster";
+import { isToken, snapshot, Templates } from "./tokens";
+
+/** What the nodes of a role or pool are made from. */
+export interface Supply extends ReplaceProps {
+  readonly version: string;
+}
+
+function holdsToken(value: unknown): boolean {
+  return typeof value === "object" && value !== null ? Object.values(value).some(holdsToken) : isToken(value);
+}
+
+/** Part of each node's name and of its machine's address, so it must never come out differently. */
+function generation({ version, machines }: Supply, path: string): string {
+  const template = snapshot(machines!.template);
+  if (template === undefined || Token.isUnresolved(version) || holdsToken(template)) {
+    throw new Error(
+      `[${path}] With "Replace", \`version\` and \`machines.template\` name the machines, so both must be literals that are known at synth.`,
+    );
+  }
+  return createHash("sha256")
+    .update(new Templates("").json([version, template]))
+    .digest("hex")
+    .slice(0, 6);
+}
+
+/** A node as the cluster describes it. Under `Replace` the listed name is a slot, and this makes the slot's machine. */
+export function describeNode(
+  node: Construct,
+  { dependsOn = [], ...props }: K3sNodeProps | K3sSlotProps,
+  supply?: Supply,
+): Entry {
+  if (supply?.upgradeStrategy !== "Replace" || typeof supply.machines?.create !== "function") {
+    return { name: props.name, description: snapshot(props) as object, dependsOn };
+  }
+  const own = ["host", "machineId", "privateAddress"].filter((key) => key in props);
+  if (own.length > 0)
+    throw new Error(
+      `[${node.node.path}] With "Replace", \`machines.create\` gives ${own.join(" and ")}; take that out of the list.`,
+    );
+  const name = `${props.name}-${generation(supply, node.node.path)}`;
+  const { dependsOn: more = [], ...machine } = supply.machines.create(new Construct(node, name), name);
+  return {
+    name,
+    slot: props.name,
+    description: snapshot({ ...props, ...machine, name, slot: props.name }) as object,
+    dependsOn: [...dependsOn, ...more],
+  };
+}
+
+/** `machines` holds a function, so the description keeps only whether it was given as it should be. */
+export function describeSupply<T extends ReplaceProps>({ machines, ...props }: T): object {
+  return snapshot({ ...props, machines: machines && typeof machines.create === "function" }) as object;
+}

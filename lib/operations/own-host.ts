@@ -1,0 +1,36 @@
+import { uninstall } from "../k3s/uninstall";
+import { messageOf } from "../local/failure";
+import { log } from "../local/log";
+import type { Member } from "../spec/input";
+import { ConnectionError } from "../ssh/connect";
+import { HostKeyChanged } from "../ssh/host-keys";
+import type { Fleet } from "./fleet";
+import { runHook } from "./node/hooks";
+import type { Facts } from "./node/observe";
+
+/** A host that is leaving has long booted, so it gets less time than a new one. */
+const REACH_SECONDS = 15;
+
+/** The facts of a leaving node's host, if it answers and its record bears this node's name and cluster. */
+export async function ownHost(fleet: Fleet, { node, id }: Member): Promise<Facts | undefined> {
+  try {
+    if (node.paused || node.host === "") throw new ConnectionError(node.paused ? "it is paused" : "it has no address");
+    await fleet.host(node).reach(Math.min(REACH_SECONDS, node.ssh.connectTimeoutSeconds ?? REACH_SECONDS));
+  } catch (error) {
+    if (!(error instanceof ConnectionError || error instanceof HostKeyChanged)) throw error;
+    log(node.name, `warning: its host is left as it is: ${messageOf(error).split(". ")[0]}`);
+    return undefined;
+  }
+  const facts = await fleet.observe(node);
+  if (facts.record?.node === node.name && facts.record.cluster === id) return facts;
+  log(node.name, "its host holds no k3s of this cluster; nothing to uninstall");
+  return undefined;
+}
+
+export async function uninstallHost(fleet: Fleet, member: Member, facts: Facts, wipeData: boolean): Promise<void> {
+  const { node, beforeUninstall, nodeTimeoutSeconds } = member;
+  const host = fleet.host(node);
+  await runHook(host, { ...node, hooks: { beforeUninstall }, rollout: { nodeTimeoutSeconds } }, "beforeUninstall");
+  const kept = await uninstall(host, { ...facts, wipeData });
+  log(node.name, `uninstalled${kept.length > 0 ? `; kept ${kept.join(" and ")}` : ""}`);
+}

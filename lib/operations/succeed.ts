@@ -1,0 +1,46 @@
+import { Failure, messageOf } from "../local/failure";
+import type { Member } from "../spec/input";
+import { converge } from "./converge";
+import type { Deploy } from "./deploy";
+import type { NodePlan } from "./node/plan";
+import { ownHost, uninstallHost } from "./own-host";
+import { surveyEtcd } from "./quorum";
+import { withdraw } from "./withdraw";
+
+async function retire({ fleet, nodes, description }: Deploy, stored: Member): Promise<void> {
+  const member = { ...stored, servers: [...fleet.servers] };
+  try {
+    const facts = await ownHost(fleet, member);
+    await withdraw({
+      fleet,
+      member,
+      staying: nodes.map(({ name }) => name),
+      isRebuild: false,
+      isReachable: facts !== undefined,
+    });
+    if (facts) await uninstallHost(fleet, member, facts, description.wipeData ?? false);
+  } catch (error) {
+    throw new Failure(`${member.node.name} was not retired, and its machine stays: ${messageOf(error)}`, {
+      cause: error,
+    });
+  }
+}
+
+/** etcd takes no new member beside a dead one, so a predecessor that is down goes first. */
+async function deadAmong({ fleet }: Deploy, predecessors: readonly Member[]): Promise<Member[]> {
+  const members = await surveyEtcd(fleet, await fleet.liveServer());
+  return predecessors.filter(({ node: { name } }) =>
+    members.some(({ node, isServing }) => node === name && !isServing),
+  );
+}
+
+/** Converges a node and then, under `Replace`, retires the other nodes of its slot. */
+export async function succeed(deploy: Deploy, plan: NodePlan): Promise<void> {
+  const { node, action } = plan;
+  const predecessors = deploy.outgoing.filter((member) => member.node.slot === node.slot && node.slot !== undefined);
+  const isNewServer = predecessors.length > 0 && node.role === "server" && action.kind === "join";
+  const dead = isNewServer ? await deadAmong(deploy, predecessors) : [];
+  for (const member of dead) await retire(deploy, member);
+  await converge(deploy, plan);
+  for (const member of predecessors.filter((other) => !dead.includes(other))) await retire(deploy, member);
+}

@@ -1,0 +1,81 @@
+import { cpSync, existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { Api, isReady, uidOf, versionOf } from "./support/api";
+import { namesIn, recordStarts, run, startWatchedHosts } from "./support/hosts";
+import { labProps, Project, start, succeeds } from "./support/project";
+import { eventually, readyPodsOf, runDeployment } from "./support/workloads";
+
+describe("a single server", () => {
+  const elsewhere = mkdtempSync(join(tmpdir(), "k3s-elsewhere-"));
+  let lab, project, api;
+
+  beforeAll(async () => {
+    lab = await startWatchedHosts({ servers: 1, agents: 0 });
+    project = new Project({ ...labProps(lab), version: lab.versions[1] });
+  });
+  afterAll(() => {
+    project?.remove();
+    rmSync(elsewhere, { recursive: true });
+  });
+
+  /** Applies a copy of the synthesized folder, with no state and nothing of the project beside it. */
+  async function applyCopy(program, change) {
+    const source = new Project({ ...project.props, ...change });
+    await source.synth();
+    const copy = join(elsewhere, program);
+    for (const name of ["cdk.tf.json", "assets"])
+      cpSync(join(source.stackDir, name), join(copy, name), { recursive: true });
+    await succeeds(start([program, "init", "-backend-config=path=terraform.tfstate"], copy));
+    source.remove();
+    const output = await succeeds(start([program, "apply", "-auto-approve", "-no-color"], copy));
+    await succeeds(start([program, "plan", "-detailed-exitcode"], copy));
+    return { copy, output };
+  }
+
+  test("is installed by plain terraform from a copy of the synthesized folder", async () => {
+    const { copy } = await applyCopy("terraform", {});
+
+    api = new Api(join(copy, "kubeconfig.yaml"), [lab.servers[0].host]);
+    expect(await api.nodes(isReady)).toEqual({ "server-1": true });
+    expect(existsSync(join(copy, "k3s_known_hosts"))).toBe(true);
+  });
+
+  test("is recognised, and not restarted, when the state is lost", async () => {
+    const uid = await api.uid();
+    const starts = recordStarts(["server-1"]);
+
+    expect(await project.deploy()).toContain("found the cluster on server-1");
+
+    expect(await starts()).toEqual([]);
+    expect(await api.uid()).toBe(uid);
+  });
+
+  test("upgrades in place, and its workloads survive", async () => {
+    const [pod] = await runDeployment(api, "shop", 1);
+    const processes = () => run("server-1", "pgrep -x containerd-shim | xargs -n 1 pgrep -P");
+    const before = await processes();
+
+    const output = await project.deploy({ version: lab.versions[2] });
+
+    expect(output).toContain("this is the only server, so the API is down until it is back");
+    expect(await api.nodes(versionOf)).toEqual({ "server-1": lab.versions[2] });
+    const [after] = await eventually("the pod is ready", async () => {
+      const pods = await readyPodsOf(api, "shop");
+      return pods.length === 1 && pods;
+    });
+    expect(uidOf(after)).toBe(uidOf(pod));
+    expect(after.status.containerStatuses[0].restartCount).toBe(0);
+    expect(await processes()).toBe(before);
+  });
+
+  test("is changed by tofu from a copy of the synthesized folder", async () => {
+    const starts = recordStarts(["server-1"]);
+
+    await applyCopy("tofu", { version: lab.versions[2], config: { "kubelet-arg": ["max-pods=55"] } });
+
+    expect(namesIn(await starts())).toEqual(["server-1"]);
+    expect((await api.node("server-1")).status.capacity.pods).toBe("55");
+  });
+});
