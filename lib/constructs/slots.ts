@@ -47,7 +47,13 @@ export function describeNode(
   return {
     name,
     slot: props.name,
-    description: snapshot({ ...props, ...machine, name, slot: props.name }) as object,
+    description: snapshot({
+      ...props,
+      ...machine,
+      machineId: machine.machineId ?? name,
+      name,
+      slot: props.name,
+    }) as object,
     dependsOn: [...dependsOn, ...more],
   };
 }

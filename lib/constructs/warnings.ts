@@ -11,9 +11,7 @@ export function warningsFor(cluster: Description): string[] {
         "Set `sequential: true` to change one node at a time, or `sequential: false` to accept that.",
     );
   }
-  const unmarked = resolveNodes(cluster).filter(
-    (node) => isToken(node.host) && node.machineId === undefined && node.slot === undefined,
-  );
+  const unmarked = resolveNodes(cluster).filter((node) => isToken(node.host) && node.machineId === undefined);
   if (unmarked.length > 0) {
     const more = unmarked.length > 5 ? ` and ${unmarked.length - 5} more` : "";
     warnings.push(

@@ -97,9 +97,10 @@ export function resolveNodes(cluster: Description): NodeSpec[] {
     let poolHold: string | undefined;
     return nodes.map((node) => {
       const resolved = resolveNode(inherited, node, clusterHold ?? poolHold);
-      const hold = `rollout.pauseAfter: "${node.name}"`;
-      if (cluster.rollout?.pauseAfter === node.name) clusterHold = hold;
-      if (pool?.rollout?.pauseAfter === node.name) poolHold = hold;
+      const listedName = node.slot ?? node.name;
+      const hold = `rollout.pauseAfter: "${listedName}"`;
+      if (cluster.rollout?.pauseAfter === listedName) clusterHold = hold;
+      if (pool?.rollout?.pauseAfter === listedName) poolHold = hold;
       return resolved;
     });
   });

@@ -146,11 +146,18 @@ function unsharedKeys(servers: readonly NodeSpec[], isToken?: IsToken): Problem[
   );
 }
 
-function unknownCanary(path: Path, name: string | undefined, nodes: readonly { name: string }[]): Problem[] {
-  if (name === undefined || nodes.some((node) => node.name === name)) return [];
-  const names = nodes.slice(0, 10).map((node) => node.name);
+function unknownCanary(
+  path: Path,
+  name: string | undefined,
+  nodes: readonly { name: string; slot?: string }[],
+): Problem[] {
+  const names = nodes.map((node) => node.slot ?? node.name);
+  if (name === undefined || names.includes(name)) return [];
   return [
-    { path: [...path, "rollout", "pauseAfter"], message: `is not a node here; use a name such as ${names.join(", ")}` },
+    {
+      path: [...path, "rollout", "pauseAfter"],
+      message: `is not a node here; use a name such as ${names.slice(0, 10).join(", ")}`,
+    },
   ];
 }
 

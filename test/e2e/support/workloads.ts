@@ -45,8 +45,8 @@ export async function runDeployment(api: Api, app: string, replicas: number, pod
   });
 }
 
-/** Samples something five times a second. Call the result to stop and get the samples that succeeded. */
-export function sample<T>(read: () => Promise<T>): () => Promise<{ at: number; value: T }[]> {
+/** Samples something over and over. Call the result to stop and get the samples that succeeded. */
+export function sample<T>(read: () => Promise<T>, everyMs = 200): () => Promise<{ at: number; value: T }[]> {
   const samples: { at: number; value: T }[] = [];
   let isStopped = false;
   const loop = (async () => {
@@ -55,7 +55,7 @@ export function sample<T>(read: () => Promise<T>): () => Promise<{ at: number; v
         (value) => samples.push({ at: Date.now(), value }),
         () => undefined,
       );
-      await sleep(200, undefined, { ref: false });
+      await sleep(everyMs, undefined, { ref: false });
     }
   })();
   return async () => {

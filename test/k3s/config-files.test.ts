@@ -1,0 +1,71 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { parse } from "yaml";
+import {
+  overlayConfigs,
+  parseConfig,
+  parseEnv,
+  parseUnitFlags,
+  renderConfig,
+  renderEnv,
+} from "../../lib/k3s/config-files";
+import { architectureOf, checksumIn } from "../../lib/k3s/stage";
+
+const awkward = fc.constantFrom(
+  "no",
+  "0644",
+  "1e3",
+  "~",
+  "\n",
+  "\r",
+  "\u0085",
+  "\u2028",
+  '"',
+  "'",
+  "\\",
+  "$",
+  "`",
+  " ",
+  "#",
+  ": ",
+  "\nA=b",
+);
+const text = fc
+  .array(fc.oneof(awkward, fc.string({ unit: "binary", maxLength: 4 })), { maxLength: 6 })
+  .map((parts) => parts.join("").replaceAll("\0", ""));
+
+test("any text reads back unchanged from config.yaml, in YAML 1.1 too, and from the environment file", () => {
+  fc.assert(
+    fc.property(text, (value) => {
+      const config = { one: value, list: [value, 1, true] };
+      expect(parse(renderConfig(config), { version: "1.1" })).toEqual(config);
+      expect(parseConfig(renderConfig(config))).toEqual(config);
+      expect(parseEnv(renderEnv({ ONE: value, TWO: "x" }))).toEqual({ ONE: value, TWO: "x" });
+    }),
+    { seed: 1, numRuns: 300 },
+  );
+});
+
+test("drop-ins replace, and append with a plus", () => {
+  expect(
+    overlayConfigs([
+      { a: "1", b: "1" },
+      { a: "2", "b+": ["2"] },
+    ]),
+  ).toEqual({ a: "2", b: ["1", "2"] });
+});
+
+test("flags are read from a unit in each way that they can be written", () => {
+  const unit =
+    "[Service]\nExecStartPre=-/sbin/modprobe overlay\nExecStart=/usr/local/bin/k3s \\\n  server \\\n\t'--cluster-init' \\\n\t'--disable' \\\n\t'traefik' \\\n --disable=servicelb -t \"a b\" \\\n\n";
+
+  expect(parseUnitFlags(unit)).toEqual({ "cluster-init": true, disable: ["traefik", "servicelb"], token: "a b" });
+  expect(parseUnitFlags("ExecStart=/usr/local/bin/k3s \\\n  agent \\\n\n")).toEqual({});
+});
+
+test("a checksum is matched by the file's whole name", () => {
+  const list = `${"a".repeat(64)}  k3s-airgap-images-arm64.tar\r\n${"b".repeat(64)}  k3s-arm64\r\n`;
+
+  expect(checksumIn(list, architectureOf("aarch64").binary)).toBe("b".repeat(64));
+  expect(checksumIn(list, architectureOf("x86_64").binary)).toBeUndefined();
+});

@@ -1,0 +1,55 @@
+import { resolveNodes, runtimeOf } from "../../lib/spec/cluster";
+
+export const [OLD, NEW] = ["v1.32.3+k3s1", "v1.33.4+k3s1"];
+
+export function specOf(name = "cp-1", more = {}) {
+  const role = name.startsWith("cp") ? "servers" : "agents";
+  return resolveNodes({
+    version: OLD,
+    servers: [],
+    agents: [],
+    agentPools: [],
+    [role]: [{ name, host: name }],
+    ...more,
+  })[0];
+}
+
+/** The facts of a healthy host that runs exactly `node`. */
+export function factsOf(node, more = {}) {
+  const runtime = runtimeOf(node);
+  return {
+    role: node.role,
+    machine: "x86_64",
+    hostname: "debian",
+    hasSystemd: true,
+    hasMemoryCgroup: true,
+    interfaces: ["lo", "eth0"],
+    addresses: [],
+    freeSpace: new Map([["/var/lib/rancher/k3s", 9000]]),
+    binDir: "/usr/local/bin",
+    dataDir: "/var/lib/rancher/k3s",
+    binaryVersion: runtime.version,
+    configFile: runtime.config,
+    otherDropIns: [],
+    unitFlags: {},
+    env: runtime.env,
+    settings: runtime.config,
+    hasOtherRole: false,
+    service: { state: "active", restarts: 0, process: "first", ageMs: 60_000, nowMs: 1_000_000 },
+    record: { format: 1, cluster: "prod", node: node.name, proved: runtime },
+    datastore: node.role === "server" ? "etcd" : undefined,
+    hasTombstone: false,
+    authority: "ours",
+    ...more,
+  };
+}
+
+export const EMPTY = {
+  binaryVersion: undefined,
+  configFile: undefined,
+  unitFlags: undefined,
+  settings: {},
+  record: undefined,
+  datastore: undefined,
+  authority: undefined,
+};

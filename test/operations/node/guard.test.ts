@@ -1,0 +1,63 @@
+import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { guard } from "../../../lib/operations/node/guard";
+import { surveyEtcd } from "../../../lib/operations/quorum";
+import { specOf } from "../fixtures";
+
+vi.mock("../../../lib/operations/quorum", async (original) => ({ ...(await original()), surveyEtcd: vi.fn() }));
+vi.mock("../../../lib/k3s/service", () => ({ serviceStatus: async () => ({ state: "active" }) }));
+vi.mock("../../../lib/local/log");
+// Each pause between two looks takes a second of the guard's time, and none of ours.
+vi.mock("node:timers/promises", () => ({ setTimeout: async () => vi.setSystemTime(Date.now() + 1000) }));
+
+beforeEach(() => void vi.useFakeTimers({ toFake: ["Date"] }));
+afterEach(() => void vi.useRealTimers());
+
+/** Runs the guard for cp-1 on members given as "up" or "down", and returns who leads afterwards. */
+async function guardFirst(states, { leader = "cp-1", sequential = true, afterMove = states } = {}) {
+  const servers = states.map((_, i) => specOf(`cp-${i + 1}`));
+  const moveLeader = async (id) => ([leader, states] = [id, afterMove]);
+  surveyEtcd.mockImplementation(async () =>
+    servers.map(({ name }, i) => ({
+      id: name,
+      node: name,
+      isLearner: false,
+      isLeader: name === leader,
+      isServing: states[i] === "up",
+      fault: states[i] === "up" ? undefined : "no answer",
+      client: { moveLeader },
+    })),
+  );
+  const readyz = async () => (states[0] === "up" ? undefined : Promise.reject(new Error("not ready")));
+  await guard(
+    { fleet: { host: () => undefined, apiOn: async () => ({ readyz }) }, servers, sequential, description: {} },
+    servers[0],
+    "final",
+  );
+  return leader;
+}
+
+test("a leader hands over before it may stop, to the server that is restarted last", async () => {
+  expect(await guardFirst(["up", "up", "up"])).toBe("cp-3");
+  expect(await guardFirst(["up", "up", "up"], { leader: "cp-2" })).toBe("cp-2");
+});
+
+test("a server may not stop while the others are no majority", async () => {
+  await expect(guardFirst(["up", "up", "down"])).rejects.toThrow(
+    "cp-3 is down (no answer), so etcd would lose its majority",
+  );
+  await expect(guardFirst(["up", "up", "up", "down"])).rejects.toThrow("cp-4 is down");
+});
+
+test("a member that only the old leader could reach is noticed", async () => {
+  await expect(guardFirst(["up", "up", "up"], { afterMove: ["up", "down", "up"] })).rejects.toThrow("cp-2 is down");
+});
+
+test("five servers can spare two, and a dead one is no heir", async () => {
+  expect(await guardFirst(["up", "up", "up", "up", "down"])).toBe("cp-4");
+});
+
+test("the guard never blocks a server that serves nothing, one of two, or sequential: false", async () => {
+  await expect(guardFirst(["down", "down", "up"], { leader: "none" })).resolves.toBe("none");
+  await expect(guardFirst(["up", "up"])).resolves.toBe("cp-2");
+  await expect(guardFirst(["up", "up", "down"], { sequential: false })).resolves.toBe("cp-1");
+});

@@ -1,0 +1,39 @@
+import { expect, test } from "vitest";
+import { checkKubelet, checkService } from "../../../lib/operations/node/health";
+import { NEW, OLD } from "../fixtures";
+
+const at = (seconds) => new Date(seconds * 1000).toISOString();
+// The process started at 100 s, and it is now 150 s.
+const service = { state: "active", restarts: 0, process: "second", ageMs: 50_000, nowMs: 150_000 };
+const NO_CNI = { status: "False", message: "container runtime network not ready: NetworkReady=false" };
+
+function check({ version = NEW, renewed = 145, posted = 105, ready = {}, mayLackNetwork = false }) {
+  const node = {
+    status: {
+      nodeInfo: { kubeletVersion: version },
+      conditions: [{ type: "Ready", status: "True", lastHeartbeatTime: at(posted), ...ready }],
+    },
+  };
+  return checkKubelet(node, { spec: { renewTime: at(renewed) } }, service, { version: NEW, mayLackNetwork });
+}
+
+test("fresh evidence proves a node", () => {
+  expect(check({})).toBeUndefined();
+  expect(check({ ready: NO_CNI, mayLackNetwork: true })).toBeUndefined();
+});
+
+test.each([
+  [{ version: OLD }, `the kubelet reports ${OLD}`],
+  [{ renewed: 99 }, "has not renewed its Lease since it started"],
+  [{ renewed: 105 }, "has stopped renewing its Lease"],
+  [{ posted: 99 }, "has not posted its status since it started"],
+  [{ ready: NO_CNI }, "the Node is not Ready"],
+  [{ ready: { status: "False", message: "PLEG is not healthy" }, mayLackNetwork: true }, "PLEG is not healthy"],
+])("%j proves nothing", (seen, fault) => {
+  expect(check(seen)).toContain(fault);
+});
+
+test("the process from before the restart proves nothing", () => {
+  expect(checkService(service, { replaces: "second" })).toBe("the old process has not stopped");
+  expect(checkService({ ...service, state: "activating" }, { replaces: "first" })).toBe("the service is activating");
+});
