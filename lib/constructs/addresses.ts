@@ -15,6 +15,7 @@ export function clusterId(cluster: Construct): string {
 
 /** A cluster's resource addresses. They are in users' state, so none may ever change. */
 export class Addresses {
+  readonly identity: string;
   readonly membership: string;
   readonly slots: string;
   readonly intent: string;
@@ -29,6 +30,7 @@ export class Addresses {
   constructor(readonly id: string) {
     this.membership = `terraform_data.${membershipNames(id).inPlace}`;
     this.slots = `terraform_data.${membershipNames(id).replaced}`;
+    this.identity = `null_resource.${id}_identity`;
     this.intent = `null_resource.${id}_destroy_intent`;
     this.marker = `null_resource.${id}_destroy_guard`;
     this.preflight = `null_resource.${id}_preflight`;

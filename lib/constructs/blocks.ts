@@ -9,6 +9,8 @@ export interface GraphInput {
   readonly description: Description;
   readonly addresses: Addresses;
   readonly project: ProjectLocation;
+  /** A token for the id of the cluster's identity resource. */
+  readonly owner: string;
   /** The runner's path in the synthesized stack. */
   readonly runner: string;
   /** The cluster's name in the kubeconfig. */
@@ -28,11 +30,11 @@ export class Blocks {
   readonly id: string;
 
   constructor(readonly input: GraphInput) {
-    const { addresses, project, description } = input;
+    const { addresses, project, description, owner } = input;
     this.id = addresses.id;
     this.nodes = resolveNodes(description);
     this.templates = this.newTemplates("values");
-    const json = this.templates.json({ id: this.id, project, description });
+    const json = this.templates.json({ id: this.id, owner, project, description });
     this.local("input", `{"plannedAt":"\${plantimestamp()}",${json.slice(1)}`);
   }
 

@@ -43,6 +43,7 @@ export class K3sCluster extends Construct {
   readonly clientKey: string;
 
   private readonly addresses: Addresses;
+  private readonly owner: string;
   private readonly runner: TerraformAsset;
   private readonly description: Record<ListName, object[]>;
   private readonly members: Record<ListName, Construct[]> = { servers: [], agents: [], agentPools: [] };
@@ -61,6 +62,7 @@ export class K3sCluster extends Construct {
     this.extend({ dependsOn });
 
     ensureProvider(this, "null");
+    this.owner = this.resource(this, "Identity", addresses.identity).getStringAttribute("id");
     this.resource(this, "Membership", addresses.membership);
     this.resource(this, "Slots", addresses.slots);
     this.resource(this, "DestroyIntent", addresses.intent);
@@ -148,6 +150,7 @@ export class K3sCluster extends Construct {
     return (this.outcome = buildGraph({
       description: this.description as Description,
       addresses: this.addresses,
+      owner: this.owner,
       project: locateProject(this),
       runner: this.runner.path,
       contextName: this.node.id,

@@ -15,6 +15,7 @@ function membership(
   const member = (node: NodeSpec): Member => ({
     format: 1,
     id: blocks.id,
+    owner: blocks.input.owner,
     node: accessOf(node),
     servers,
     beforeUninstall: node.hooks.beforeUninstall,

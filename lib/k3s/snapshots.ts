@@ -2,6 +2,7 @@ import { Failure, indent } from "../local/failure";
 import { during } from "../local/wait";
 import { apiUrl } from "../spec/address";
 import { type Config, effectiveValue } from "../spec/config";
+import { minorOf } from "../spec/version";
 import type { Host } from "../ssh/host";
 import { type Script, sh } from "../ssh/quote";
 
@@ -74,7 +75,26 @@ export async function saveSnapshot(host: Host, datastore: Datastore, version: st
   const saved = ours.find((file) => file.startsWith(name));
   if (!saved)
     throw new Failure(`no snapshot was written to ${dir}:\n${indent(stderr.trim().split("\n").slice(-5).join("\n"))}`);
-  const old = ours.filter((file) => file !== saved).slice(KEPT - 1);
+  // The last one from another minor version is the only way back to that version.
+  const wayBack = ours.find((file) => !file.includes(`Z-v1.${minorOf(version)}.`) && /Z-v1\./.test(file));
+  const old = ours
+    .filter((file) => file !== saved)
+    .slice(KEPT - 1)
+    .filter((file) => file !== wayBack);
   if (old.length > 0) await host.run(sh`cd ${dir}; rm -rf ${old}`);
   return `${dir}/${saved}`;
+}
+
+/** Copies an etcd snapshot to another host's snapshot folder, and returns its path there. */
+export async function copySnapshot(from: Host, path: string, to: Host, config: Config): Promise<string> {
+  const copy = `${snapshotDir(config)}/${path.replace(/.*\//, "")}`;
+  await to.run(sh`umask 077; mkdir -p ${snapshotDir(config)}; : > ${copy}`);
+  await during(to.name, "the snapshot's copy", to.upload(copy, await from.download(path)));
+  const sums = await Promise.all([
+    from.run(sh`sha256sum < ${path}`, SNAPSHOT_SECONDS),
+    to.run(sh`sha256sum < ${copy}`, SNAPSHOT_SECONDS),
+  ]);
+  if (sums[0] === sums[1]) return copy;
+  await to.run(sh`rm ${copy}`);
+  throw new Failure(`its copy on ${to.name} came out different`);
 }

@@ -1,3 +1,5 @@
+import { overlayConfigs } from "../k3s/config-files";
+import { type Config, effectiveValue, SHARED_KEYS } from "../spec/config";
 import { compareVersions, minorOf, oldestVersion } from "../spec/version";
 import type { FleetNode } from "./fleet";
 import { currentVersion } from "./node/decide";
@@ -60,7 +62,10 @@ export function versionSkew(plans: readonly NodePlan[]): Finding[] {
 /** All hosts that have joined must have joined the same cluster. */
 export function strangers(plans: readonly Sighting[], sawAllServers: boolean): Finding[] {
   const joined = plans.filter(({ facts }) => hasJoined(facts) && facts.authority !== undefined);
-  const reference = joined.find(({ node }) => node.role === "server");
+  // A first server that lost its disk can have founded a cluster of its own, so the larger one counts.
+  const sizeOf = ({ facts }: Sighting): number =>
+    joined.filter((other) => other.facts.authority === facts.authority).length;
+  const [reference] = joined.filter(({ node }) => node.role === "server").sort((a, b) => sizeOf(b) - sizeOf(a));
   if (!reference && !sawAllServers) return [];
   const text = reference
     ? `it belongs to another cluster than ${reference.node.name} does. Check \`host\`, or uninstall k3s there.`
@@ -68,6 +73,23 @@ export function strangers(plans: readonly Sighting[], sawAllServers: boolean): F
   return joined
     .filter(({ facts }) => facts.authority !== reference?.facts.authority)
     .map(({ node }) => ({ node: node.name, text }));
+}
+
+/** k3s turns a joining server away unless it agrees with the running ones on the shared keys. */
+export function unwelcomeJoiners(plans: readonly NodePlan[], old: readonly Sighting[]): Finding[] {
+  const running = [...old, ...plans].find(({ node, facts }) => node.role === "server" && hasJoined(facts));
+  const compared = (config: Config, key: string): string => {
+    const value = effectiveValue(config, key);
+    return key === "disable" ? String(value.includes("servicelb")) : value;
+  };
+  return plans
+    .filter(({ node, action }) => node.role === "server" && action.kind === "join")
+    .flatMap(({ node, wanted, facts }): Finding[] => {
+      const own = overlayConfigs([wanted.config, ...facts.otherDropIns]);
+      const keys = SHARED_KEYS.filter((key) => running && compared(own, key) !== compared(running.facts.settings, key));
+      const text = `it cannot join while ${keys.join(", ")} differs from the running servers'. Change that in one deploy, and add servers in another.`;
+      return keys.length === 0 ? [] : [{ node: node.name, text }];
+    });
 }
 
 /** v1.34 brings etcd 3.6, for which etcd asks that 3.5.26 has run first. */

@@ -1,4 +1,5 @@
 import { type KubeNode, nodePath } from "../k3s/objects";
+import { stopService } from "../k3s/service";
 import { bullets, Failure, messageOf } from "../local/failure";
 import { log, secondsSince } from "../local/log";
 import { type NodeSpec, nodeTimeoutSeconds } from "../spec/cluster";
@@ -13,8 +14,9 @@ import { checkReady, type Expectation } from "./node/health";
 import { awaitReadyHook, runHook } from "./node/hooks";
 import { prepareJoin } from "./node/join";
 import { syncMetadata } from "./node/metadata";
-import type { NodePlan } from "./node/plan";
+import { type NodePlan, planNode } from "./node/plan";
 import { diagnose, prove } from "./node/prove";
+import { recordOwner } from "./node/record";
 import { recover } from "./node/recover";
 import { refusals } from "./node/rules";
 
@@ -61,6 +63,12 @@ async function join(deploy: Deploy, plan: NodePlan, founding?: Config): Promise<
     return stage(deploy, plan);
   });
   const enter = async (): Promise<void> => {
+    if (facts.unitFlags) {
+      // What an interrupted deploy started keeps trying, and must not get in while its place is being cleared.
+      const now = await planNode(deploy, node);
+      if (now.action.kind !== "join") return converge(deploy, now);
+      await stopService(deploy.fleet.host(node), node.role);
+    }
     const replaces = await beforeAnyRestart(node, "did not join", async () => {
       await change.install(staged, founding ?? (await prepareJoin(deploy, node, facts)));
       return change.restart();
@@ -129,7 +137,7 @@ async function confirm(deploy: Deploy, plan: NodePlan): Promise<void> {
   });
   await syncMetadata(deploy.fleet, node);
   await uncordon(deploy.fleet, node.name);
-  if (facts.record?.cluster !== deploy.id) await change.end("proved");
+  await recordOwner(deploy.fleet.host(node), facts.record, deploy.owner);
 }
 
 /** Brings one node to its wanted state, and returns once it is proved healthy. */
@@ -137,6 +145,7 @@ export async function converge(deploy: Deploy, plan: NodePlan, founding?: Config
   const { node, wanted, action, facts } = plan;
   if (action.kind === "hold") {
     log(node.name, `held by ${node.heldBy}; it stays as it is`);
+    if (facts.record?.node === node.name) await recordOwner(deploy.fleet.host(node), facts.record, deploy.owner);
     if (node.rollout.drain || facts.record?.change) await uncordon(deploy.fleet, node.name);
     return;
   }

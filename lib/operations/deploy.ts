@@ -20,6 +20,8 @@ export class Deploy {
 
   constructor(
     readonly id: string,
+    /** What hosts record, so that only this state ever uninstalls them. */
+    readonly owner: string,
     readonly description: Description,
     projectDir: string,
     /** In milliseconds. */
@@ -55,7 +57,14 @@ export class Deploy {
     const outgoing = stored.filter(
       ({ node }) => node.slot !== undefined && !nodes.some(({ name }) => name === node.name),
     );
-    return new Deploy(input.id, description, projectDirOf(input.project), Date.parse(input.plannedAt), outgoing);
+    return new Deploy(
+      input.id,
+      input.owner,
+      description,
+      projectDirOf(input.project),
+      Date.parse(input.plannedAt),
+      outgoing,
+    );
   }
 
   get sequential(): boolean {

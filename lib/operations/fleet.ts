@@ -28,7 +28,7 @@ export class Fleet {
   private lastLive?: FleetNode;
 
   constructor(
-    /** The cluster's name in host records. */
+    /** The cluster's name in the log. */
     readonly id: string,
     readonly projectDir: string,
     readonly servers: readonly FleetNode[],

@@ -67,7 +67,10 @@ export async function leave(stored: Member): Promise<void> {
     if (reason !== "destroyed") await leaveCluster(fleet, member, wanted, reason, facts);
     if (facts) await uninstallHost(fleet, member, facts, wanted.wipeData);
   } catch (error) {
-    throw new Failure(`${node.name} was not removed: ${messageOf(error)}`, { cause: error });
+    throw new Failure(
+      `${node.name} was not removed: ${messageOf(error)}\nIts \`ssh\`, \`hooks\` and \`rollout\` are those of the last deploy that listed it.`,
+      { cause: error },
+    );
   } finally {
     fleet.close();
   }

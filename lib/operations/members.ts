@@ -1,4 +1,5 @@
 import { storedInputs } from "../local/state";
+import { persist } from "../local/wait";
 import { type Member, membershipNames, parseMember } from "../spec/input";
 
 /**
@@ -6,5 +7,13 @@ import { type Member, membershipNames, parseMember } from "../spec/input";
  * old machines: they have left the configuration, and stay in state until their successors are in.
  */
 export async function storedMembers(id: string): Promise<Member[]> {
-  return (await storedInputs(id, Object.values(membershipNames(id)))).map(parseMember);
+  // A local state file can be caught in mid-write.
+  const stored = await persist(id, "read Terraform's state", () => storedInputs(Object.values(membershipNames(id))));
+  return stored.filter(({ isDeposed }) => !isDeposed).map(({ input }) => parseMember(input));
+}
+
+/** The nodes that Terraform has replaced without their leave. A deploy that cannot read its state sees none. */
+export async function deposedMembers(id: string): Promise<Member[]> {
+  const stored = await storedInputs([membershipNames(id).inPlace]).catch(() => []);
+  return stored.filter(({ isDeposed }) => isDeposed).map(({ input }) => parseMember(input));
 }

@@ -2,7 +2,7 @@ import { uninstall } from "../k3s/uninstall";
 import { messageOf } from "../local/failure";
 import { log } from "../local/log";
 import type { Member } from "../spec/input";
-import { ConnectionError } from "../ssh/connect";
+import { ConnectionError, LoginRefused } from "../ssh/connect";
 import { HostKeyChanged } from "../ssh/host-keys";
 import type { Fleet } from "./fleet";
 import { runHook } from "./node/hooks";
@@ -12,17 +12,19 @@ import type { Facts } from "./node/observe";
 const REACH_SECONDS = 15;
 
 /** The facts of a leaving node's host, if it answers and its record bears this node's name and cluster. */
-export async function ownHost(fleet: Fleet, { node, id }: Member): Promise<Facts | undefined> {
+export async function ownHost(fleet: Fleet, { node, owner }: Member): Promise<Facts | undefined> {
   try {
     if (node.paused || node.host === "") throw new ConnectionError(node.paused ? "it is paused" : "it has no address");
     await fleet.host(node).reach(Math.min(REACH_SECONDS, node.ssh.connectTimeoutSeconds ?? REACH_SECONDS));
   } catch (error) {
-    if (!(error instanceof ConnectionError || error instanceof HostKeyChanged)) throw error;
+    // A host that turns the login down is not gone.
+    if (error instanceof LoginRefused || !(error instanceof ConnectionError || error instanceof HostKeyChanged))
+      throw error;
     log(node.name, `warning: its host is left as it is: ${messageOf(error).split(". ")[0]}`);
     return undefined;
   }
   const facts = await fleet.observe(node);
-  if (facts.record?.node === node.name && facts.record.cluster === id) return facts;
+  if (facts.record?.node === node.name && facts.record.cluster === owner) return facts;
   log(node.name, "its host holds no k3s of this cluster; nothing to uninstall");
   return undefined;
 }

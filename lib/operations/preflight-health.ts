@@ -9,8 +9,8 @@ import type { FleetNode } from "./fleet";
 import { hasJoined } from "./node/observe";
 import { installs, type NodePlan } from "./node/plan";
 import { diagnose } from "./node/prove";
-import { type MemberHealth, surveyEtcd, survivesStop, votersOf } from "./quorum";
-import { LOOK_WIDTH, SETTLE_SECONDS } from "./roll";
+import { type MemberHealth, SETTLE_SECONDS, surveyEtcd, survivesStop, votersOf } from "./quorum";
+import { LOOK_WIDTH } from "./roll";
 
 export interface HealthReport {
   readonly findings: Finding[];

@@ -2,7 +2,15 @@ import pLimit from "p-limit";
 import { bullets, Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
 import type { NodeSpec } from "../spec/cluster";
-import { type Finding, generationStep, type Sighting, skipsEtcdStep, strangers, versionSkew } from "./cluster-rules";
+import {
+  type Finding,
+  generationStep,
+  type Sighting,
+  skipsEtcdStep,
+  strangers,
+  unwelcomeJoiners,
+  versionSkew,
+} from "./cluster-rules";
 import type { Deploy } from "./deploy";
 import { stage } from "./node/change";
 import { hasJoined } from "./node/observe";
@@ -10,6 +18,7 @@ import { installs, type NodePlan, planNode } from "./node/plan";
 import { refusals } from "./node/rules";
 import { checkHealth, type HealthReport } from "./preflight-health";
 import { LOOK_WIDTH } from "./roll";
+import { skippedLeaves } from "./skipped-leaves";
 import { takeSnapshot } from "./snapshot";
 
 /** Runs `check` for each item side by side, and turns what it throws into a finding about the item's node. */
@@ -62,19 +71,17 @@ async function snapshotFirst(
   const servers = plans.filter(({ node }) => node.role === "server");
   const replacesServers = old.length > 0 && servers.some(({ action }) => action.kind === "join");
   if (!replacesServers && !servers.some(({ action }) => action.kind === "restart")) return;
-  // SQLite can be copied while k3s is down.
-  await takeSnapshot(deploy, deploy.description.datastore === "sqlite" ? servers : [...healthyServers, ...old]).catch(
-    (error: unknown) => {
-      if (isWhole)
-        throw new Failure(
-          `${deploy.id}: no node was restarted, since the snapshot before it failed. Fix that and deploy again.\n${messageOf(error)}`,
-        );
-      log(
-        deploy.id,
-        `warning: no snapshot could be taken (${messageOf(error)}); going on, since this deploy may be the repair`,
+  const others = servers.filter((plan) => hasJoined(plan.facts) && !healthyServers.includes(plan));
+  await takeSnapshot(deploy, [...healthyServers, ...old, ...others]).catch((error: unknown) => {
+    if (isWhole)
+      throw new Failure(
+        `${deploy.id}: no node was restarted, since the snapshot before it failed. Fix that and deploy again.\n${messageOf(error)}`,
       );
-    },
-  );
+    log(
+      deploy.id,
+      `warning: no snapshot could be taken (${messageOf(error)}); going on, since this deploy may be the repair`,
+    );
+  });
 }
 
 function announce({ id }: Deploy, plans: readonly NodePlan[]): void {
@@ -120,7 +127,13 @@ export async function preflight(deploy: Deploy): Promise<void> {
     const sawAllServers =
       deploy.fleet.servers.length === plans.filter(({ node }) => node.role === "server").length + old.length;
     const misfits = strangers([...old, ...plans], sawAllServers);
-    findings.push(...misfits, ...versionSkew(plans), ...generationStep(plans, old));
+    findings.push(
+      ...misfits,
+      ...versionSkew(plans),
+      ...generationStep(plans, old),
+      ...unwelcomeJoiners(plans, old),
+      ...(await skippedLeaves(deploy, plans)),
+    );
     const fit = plans.filter((plan) => {
       const problems = refusals(plan, deploy.description.datastore ?? "etcd");
       findings.push(...problems.map((text) => ({ node: plan.node.name, text })));

@@ -5,6 +5,9 @@ import { messageOf } from "../local/failure";
 import { Hopeless } from "../local/wait";
 import type { Fleet, FleetNode } from "./fleet";
 
+/** How long a fault must last to count: three of etcd's election timeouts. */
+export const SETTLE_SECONDS = 15;
+
 export interface MemberHealth extends EtcdMember {
   /** The name of its node, as far as that can be told. */
   readonly node: string;

@@ -5,6 +5,7 @@ import { Failure } from "../local/failure";
 import { log } from "../local/log";
 import { waitFor } from "../local/wait";
 import type { Deploy } from "./deploy";
+import { disarmFounder } from "./founder";
 import { checkReady, hasKubelet } from "./node/health";
 import { describeFaults, surveyEtcd } from "./quorum";
 
@@ -55,6 +56,7 @@ export async function ready(deploy: Deploy): Promise<void> {
       throw new Failure(
         `${id}: every step is done, but the cluster is not healthy: ${faults}. Repair that and deploy again.`,
       );
+    await disarmFounder(deploy);
     await warnOfExpiry(deploy);
     const held = nodes.filter((node) => node.heldBy);
     for (const reason of new Set(held.map((node) => node.heldBy))) {

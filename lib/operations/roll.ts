@@ -1,18 +1,17 @@
 import pLimit from "p-limit";
 import { allOrFail, Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
+import { leaveNote, notesOn } from "../local/run";
 import { type NodeSpec, widthOf } from "../spec/cluster";
 
 import type { Deploy } from "./deploy";
 import { type NodePlan, planNode } from "./node/plan";
 import { diagnose } from "./node/prove";
+import { SETTLE_SECONDS } from "./quorum";
 import { succeed } from "./succeed";
 
 /** How many hosts are looked at side by side. */
 export const LOOK_WIDTH = 20;
-
-/** How long a node that is up gets to pass its checks before it counts as unhealthy: three of etcd's elections. */
-export const SETTLE_SECONDS = 15;
 
 export async function reachAndPlan(deploy: Deploy, node: NodeSpec): Promise<NodePlan> {
   try {
@@ -55,7 +54,12 @@ async function cureServers(deploy: Deploy, own: NodePlan): Promise<boolean> {
     .filter((server) => !server.paused)
     .map((server) => (server === own.node ? Promise.resolve(own) : planNode(deploy, server)));
   const plans = (await Promise.allSettled(looks)).flatMap((look) => (look.status === "fulfilled" ? [look.value] : []));
-  const cures = await curesAmong(deploy, plans);
+  // A server that is down can need the other stopped ones for its majority.
+  const stopped =
+    own.facts.service.state === "active" || own.action.kind === "join"
+      ? []
+      : plans.filter(({ action }) => action.kind === "start");
+  const cures = [...(await curesAmong(deploy, plans)), ...stopped];
   const missing =
     own.action.kind === "restart"
       ? plans.filter(({ node, action }) => action.kind === "join" && node.slot === undefined)
@@ -73,6 +77,19 @@ async function cureServers(deploy: Deploy, own: NodePlan): Promise<boolean> {
   return true;
 }
 
+/** Terraform would run the other chains to their ends after one has failed. */
+async function unlessAnotherFailed(deploy: Deploy, name: string, work: () => Promise<void>): Promise<void> {
+  const topic = `failed-${deploy.id}`;
+  const failed = notesOn(topic);
+  if (failed.length > 0) throw new Failure(`${name} was left untouched, since ${failed.join(", ")} failed.`);
+  await deploy.locked(() =>
+    work().catch((error: unknown) => {
+      leaveNote(topic, name);
+      throw error;
+    }),
+  );
+}
+
 function sayPaused(node: NodeSpec): void {
   log(node.name, "paused; not contacted");
 }
@@ -81,7 +98,7 @@ function sayPaused(node: NodeSpec): void {
 export async function rollNode(deploy: Deploy, name: string): Promise<void> {
   const node = deploy.nodes.find((candidate) => candidate.name === name)!;
   if (node.paused) return sayPaused(node);
-  await deploy.locked(async () => {
+  await unlessAnotherFailed(deploy, name, async () => {
     const plan = await reachAndPlan(deploy, node);
     const curedOthers = node.role === "server" && deploy.sequential && (await cureServers(deploy, plan));
     await succeed(deploy, curedOthers ? await planNode(deploy, node) : plan);
@@ -93,7 +110,7 @@ export async function rollPool(deploy: Deploy, name: string): Promise<void> {
   const nodes = deploy.nodes.filter((node) => node.pool === name);
   nodes.filter((node) => node.paused).forEach(sayPaused);
   const width = widthOf(nodes[0]?.rollout, deploy.sequential, nodes.length);
-  await deploy.locked(async () => {
+  await unlessAnotherFailed(deploy, name, async () => {
     const plans = await pLimit(LOOK_WIDTH).map(
       nodes.filter((node) => !node.paused),
       (node) => reachAndPlan(deploy, node),

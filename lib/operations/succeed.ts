@@ -1,10 +1,11 @@
 import { Failure, messageOf } from "../local/failure";
+import { waitFor } from "../local/wait";
 import type { Member } from "../spec/input";
 import { converge } from "./converge";
 import type { Deploy } from "./deploy";
 import type { NodePlan } from "./node/plan";
 import { ownHost, uninstallHost } from "./own-host";
-import { surveyEtcd } from "./quorum";
+import { describeFaults, SETTLE_SECONDS, surveyEtcd } from "./quorum";
 import { withdraw } from "./withdraw";
 
 async function retire({ fleet, nodes, description }: Deploy, stored: Member): Promise<void> {
@@ -28,10 +29,14 @@ async function retire({ fleet, nodes, description }: Deploy, stored: Member): Pr
 
 /** etcd takes no new member beside a dead one, so a predecessor that is down goes first. */
 async function deadAmong({ fleet }: Deploy, predecessors: readonly Member[]): Promise<Member[]> {
-  const members = await surveyEtcd(fleet, await fleet.liveServer());
-  return predecessors.filter(({ node: { name } }) =>
-    members.some(({ node, isServing }) => node === name && !isServing),
-  );
+  let dead: Member[] = [];
+  await waitFor({ subject: predecessors[0]!.node.name, seconds: SETTLE_SECONDS, everyMs: 1000 }, async () => {
+    dead = [];
+    const down = (await surveyEtcd(fleet, await fleet.liveServer())).filter(({ isServing }) => !isServing);
+    dead = predecessors.filter(({ node: { name } }) => down.some(({ node }) => node === name));
+    return dead.length === 0 ? undefined : describeFaults(down);
+  });
+  return dead;
 }
 
 /** Converges a node and then, under `Replace`, retires the other nodes of its slot. */

@@ -15,6 +15,7 @@ import { drain } from "./node/drain";
 import { handOver } from "./node/hand-over";
 import { checkReady } from "./node/health";
 import { hasJoined } from "./node/observe";
+import { isRenewingLease } from "./node/presence";
 import { describeFaults, type MemberHealth, surveyEtcd, survivesRemoval } from "./quorum";
 
 export interface Withdrawal {
@@ -67,13 +68,16 @@ async function refuseMassReplacement({ fleet, member }: Withdrawal): Promise<voi
     );
 }
 
-async function drainIfReady({ fleet, member: { node, drain: options } }: Withdrawal): Promise<void> {
+async function drainIfReady({ fleet, isReachable, member: { node, drain: options } }: Withdrawal): Promise<void> {
   const object = await persist(node.name, "read its Node", () =>
     fleet.withApi((api) => api.get<KubeNode>(nodePath(node.name))),
   );
-  const isRunning =
-    checkReady(object, false) === undefined && (await serviceStatus(fleet.host(node), node.role)).state === "active";
-  if (options !== false && isRunning) await drain(fleet, node.name, options ?? {}, "removal");
+  if (options === false || checkReady(object, false) !== undefined) return;
+  // `Ready` outlives a kubelet, and pods on a dead node never finish stopping.
+  const isRunning = isReachable
+    ? (await serviceStatus(fleet.host(node), node.role)).state === "active"
+    : await isRenewingLease(fleet, node.name);
+  if (isRunning) await drain(fleet, node.name, options ?? {}, "removal");
 }
 
 /** Takes the member out while it still votes, which is the only way from two servers to one, and then stops it. */
@@ -115,17 +119,22 @@ async function survivor({ fleet, member, staying }: Withdrawal): Promise<FleetNo
   const seen = fleet.servers.flatMap((server, i) =>
     looks[i]!.status === "fulfilled" ? [{ server, facts: looks[i]!.value }] : [],
   );
-  if (seen.length > 0 && !seen.some(({ facts }) => hasJoined(facts))) return undefined;
+  const ours = seen
+    .filter(({ facts }) => hasJoined(facts) && facts.record?.cluster === member.owner)
+    .map(({ server }) => server.name);
+  if (seen.length > 0 && ours.length === 0) return undefined;
   const stays = (name: string): boolean => name !== member.node.name && staying.includes(name);
   if (member.node.role === "server" && !fleet.servers.some(({ name }) => stays(name))) {
     throw new Hopeless(
       `no other server of the running cluster would stay, and its data would be lost. Add a server and deploy before you remove or replace the last one. To give the cluster up, ${howToAllow("destroy")}.`,
     );
   }
+  // A server that stays is best. Under `Replace`, none of those may be in yet.
+  const survivors = ours.some(stays) ? ours.filter(stays) : ours;
   let via: FleetNode | undefined;
   const fault = await waitFor(
     { subject: member.node.name, seconds: GUARD_SECONDS, everyMs: 1000 },
-    async () => void (via = await fleet.liveServer(member.node, staying)),
+    async () => void (via = await fleet.liveServer(member.node, survivors)),
   );
   if (fault !== undefined) throw new Failure(`${fault}. Bring the servers back first.`);
   return via;
@@ -144,7 +153,7 @@ async function steps(withdrawal: Withdrawal): Promise<string | undefined> {
     withdrawal.isRebuild ? "leaving the cluster, as its machine is being replaced" : "leaving the cluster",
   );
   try {
-    if (isReachable) await drainIfReady(withdrawal);
+    await drainIfReady(withdrawal);
     if (node.role === "server") await leaveEtcd(withdrawal, via);
   } catch (error) {
     await uncordon(fleet, node.name).catch((cause: unknown) =>

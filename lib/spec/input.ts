@@ -19,6 +19,8 @@ export type ProjectLocation = z.output<typeof projectSchema>;
 export const runInputSchema = z.object({
   /** The prefix of the cluster's resource addresses. */
   id: z.string(),
+  /** Random for each state, since two stacks can give their clusters and nodes the same names. Hosts record it. */
+  owner: z.string(),
   project: projectSchema,
   /** The time of the plan, so that all steps agree on whether `restartAfter` has passed. */
   plannedAt: z.string(),
@@ -40,6 +42,7 @@ const accessSchema = z.object({
 const memberSchema = z.object({
   format: z.literal(1),
   id: z.string(),
+  owner: z.string(),
   node: accessSchema,
   servers: z.array(accessSchema),
   beforeUninstall: z.string().optional(),

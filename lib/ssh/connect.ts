@@ -7,6 +7,8 @@ import { HostKeys } from "./host-keys";
 /** The host did not answer or stopped answering. What was running on it may or may not have finished. */
 export class ConnectionError extends Failure {}
 
+export class LoginRefused extends ConnectionError {}
+
 const HANDSHAKE_MS = 10_000;
 const KEEPALIVE_MS = 5_000;
 
@@ -42,13 +44,14 @@ export async function connect({ host, machineId, ssh }: Access, projectDir: stri
   const client = new Client();
 
   return new Promise((resolve, reject: (error: Error) => void) => {
-    const fail = (cause: string): void =>
-      reject(new ConnectionError(`SSH to ${user}@${host} port ${port} failed: ${cause}`));
+    const fail = (cause: string, Kind = ConnectionError): void =>
+      reject(new Kind(`SSH to ${user}@${host} port ${port} failed: ${cause}`));
     client.on("ready", () => resolve(client.setNoDelay(true)));
     client.on("close", () => fail("the host closed the connection"));
     client.on("error", ({ level, code, message }: Error & { level?: string; code?: string }) => {
       if (level === "agent") return; // ssh2 goes on to the next method.
-      fail(level === "client-authentication" ? `it did not accept ${tried}` : (CAUSES[code ?? ""] ?? message));
+      if (level === "client-authentication") fail(`it did not accept ${tried}`, LoginRefused);
+      else fail(CAUSES[code ?? ""] ?? message);
       client.destroy();
     });
     client.connect({

@@ -1,14 +1,15 @@
-import type { Duplex } from "node:stream";
+import { type Duplex, Readable } from "node:stream";
 import type { Client } from "ssh2";
 import { Failure, indent } from "../local/failure";
 import { waitFor } from "../local/wait";
 import type { Access } from "../spec/cluster";
-import { connect, ConnectionError } from "./connect";
-import { type Script, sh } from "./quote";
+import { connect, ConnectionError, LoginRefused } from "./connect";
+import { quote, type Script, sh } from "./quote";
 import { asRoot, openChannel, type Result, Shell } from "./shell";
 import { openTunnel } from "./tunnel";
 
 const COMMAND_SECONDS = 60;
+const UPLOAD_SECONDS = 900;
 
 interface Connection {
   readonly client: Client;
@@ -30,10 +31,16 @@ export class Host {
 
   /** Waits until a script can run, as a machine that is still booting needs. */
   async reach(seconds: number = this.access.ssh.connectTimeoutSeconds ?? 120): Promise<void> {
-    const fault = await waitFor({ subject: this.name, seconds, everyMs: 1000 }, () =>
-      this.run(sh`:`).then(() => undefined),
-    );
+    let last: unknown;
+    const fault = await waitFor({ subject: this.name, seconds, everyMs: 1000 }, async () => {
+      await this.run(sh`:`).catch((error: unknown) => {
+        throw (last = error);
+      });
+      return undefined;
+    });
     if (fault === undefined) return;
+    if (last instanceof LoginRefused)
+      throw new LoginRefused(`${fault} (tried for ${seconds} s). Check \`ssh.user\` and the key.`);
     throw new ConnectionError(
       `${fault} (tried for ${seconds} s). Check its \`host\` and \`ssh\`. To deploy around a host that is offline, set \`paused: true\` on it.`,
     );
@@ -57,16 +64,25 @@ export class Host {
     return stdout;
   }
 
-  /** `path` must hold no character that is special to a shell. */
-  async upload(path: string, content: Buffer): Promise<void> {
-    const channel = await openChannel((await this.connect()).client, asRoot(`dd of=${path} bs=65536`));
+  async upload(path: string, content: Buffer | Readable): Promise<void> {
+    const channel = await openChannel((await this.connect()).client, asRoot(`dd of=${quote(path)} bs=65536`));
     let said = "";
     channel.stderr.on("data", (data: Buffer) => (said += data.toString()));
-    const code = await new Promise((resolve) =>
-      channel.on("close", resolve).on("error", resolve).resume().end(content),
-    );
+    let timer: NodeJS.Timeout | undefined;
+    const code = await new Promise((resolve) => {
+      timer = setTimeout(() => resolve((said = `it did not end within ${UPLOAD_SECONDS} s`)), UPLOAD_SECONDS * 1000);
+      (Buffer.isBuffer(content) ? Readable.from([content]) : content).pipe(
+        channel.on("close", resolve).on("error", resolve).resume(),
+      );
+    });
+    clearTimeout(timer);
     if (code !== 0)
       throw new Failure(`the upload to ${path} failed: ${said.split("\n")[0] || "the SSH connection was lost"}`);
+  }
+
+  /** A file's content. It ends early on a fault, so compare checksums. */
+  async download(path: string): Promise<Readable> {
+    return openChannel((await this.connect()).client, asRoot(`cat ${quote(path)}`));
   }
 
   async tunnel(address: string, port: number): Promise<Duplex> {

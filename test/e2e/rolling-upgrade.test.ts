@@ -1,6 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { Api, isReady, uidOf, versionOf } from "./support/api";
 import {
   breakStarts,
@@ -126,6 +126,20 @@ describe("three servers and two agents", () => {
       "agent-2",
     ]);
     expect(await api.nodes(versionOf)).toEqual(all(after));
+  });
+
+  test("are not uninstalled by another stack that names one of their hosts by mistake", async () => {
+    const other = new Project({ ...project.props, servers: [lab.servers[0]], agents: [], datastore: "sqlite" });
+    onTestFinished(() => other.remove());
+    await other.deployFails();
+
+    await succeeds(other.terraform(["destroy"]));
+
+    expect(await isInstalled("server-1")).toBe(true);
+    expect(
+      await run("server-1", "cat /etc/rancher/k3s/config.yaml.d/*"),
+      "the founder could found again",
+    ).not.toContain("cluster-init");
   });
 
   test("restart their servers together with sequential: false", async () => {

@@ -79,6 +79,7 @@ test("a stored member of format 1 opens", () => {
   };
 
   expect(
-    parseMember(JSON.stringify({ format: 1, id: "prod", node, servers: [node], nodeTimeoutSeconds: 300 })).node,
+    parseMember(JSON.stringify({ format: 1, id: "prod", owner: "1", node, servers: [node], nodeTimeoutSeconds: 300 }))
+      .node,
   ).toEqual({ ...node, machineId: "7", ssh: { user: "ops" } });
 });

@@ -6,7 +6,7 @@ import type { Host } from "../../ssh/host";
 import type { Deploy } from "../deploy";
 import { runningRuntime } from "./decide";
 import { guard } from "./guard";
-import { wantedTaints } from "./metadata";
+import { registrationTaints } from "./metadata";
 import { hasJoined } from "./observe";
 import type { NodePlan } from "./plan";
 import { type HostRecord, recordChange, recordDone, recordInstalled } from "./record";
@@ -36,7 +36,7 @@ export class Change {
   ) {
     const { node, facts } = plan;
     this.host = deploy.fleet.host(node);
-    this.record = { ...(hasJoined(facts) ? facts.record : {}), format: 1, cluster: deploy.id, node: node.name };
+    this.record = { ...(hasJoined(facts) ? facts.record : {}), format: 1, cluster: deploy.owner, node: node.name };
   }
 
   /** The version that `putBack` would restore. */
@@ -55,9 +55,6 @@ export class Change {
     const runsProved = runningRuntime(facts) === this.record.proved && facts.service.process !== "";
     await this.begin({ to: wanted, previousVersion, provedProcess: runsProved ? facts.service.process : undefined });
 
-    const taints = [...wantedTaints(node.taints).values()].map(
-      ({ key, value = "", effect }) => `${key}=${value}:${effect}`,
-    );
     const joining =
       join ?? Object.fromEntries(Object.entries(facts.settings).filter(([key]) => JOIN_KEYS.includes(key)));
     await install(this.host, {
@@ -66,8 +63,7 @@ export class Change {
       binDir: facts.binDir,
       runtime: wanted,
       installer: this.deploy.description.installer ?? {},
-      // k3s applies taints only when the Node registers. From then on they are kept in step through the API.
-      join: { ...joining, ...(taints.length > 0 ? { "node-taint+": taints } : {}) },
+      join: { ...joining, ...registrationTaints(node) },
     });
     await this.filesComplete();
   }

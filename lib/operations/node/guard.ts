@@ -3,12 +3,11 @@ import { Failure } from "../../local/failure";
 import { log } from "../../local/log";
 import { waitFor } from "../../local/wait";
 import type { NodeSpec } from "../../spec/cluster";
+import { ConnectionError } from "../../ssh/connect";
 import type { Deploy } from "../deploy";
-import { describeFaults, type MemberHealth, surveyEtcd, survivesStop, votersOf } from "../quorum";
+import type { Fleet } from "../fleet";
+import { describeFaults, type MemberHealth, SETTLE_SECONDS, surveyEtcd, survivesStop, votersOf } from "../quorum";
 import { handOver } from "./hand-over";
-
-/** Three of etcd's election timeouts, so that a passing election is not taken for a fault. */
-const GUARD_SECONDS = 15;
 
 /** The servers that this rollout has done come first, then the one that it reaches last. */
 function heirsOf({ servers }: Deploy, node: NodeSpec): string[] {
@@ -17,9 +16,23 @@ function heirsOf({ servers }: Deploy, node: NodeSpec): string[] {
   return [...names.slice(0, place), ...names.slice(place + 1).reverse()];
 }
 
+/** Needs evidence. A fault in our own way to the server is none. */
+async function servesNothing(fleet: Fleet, node: NodeSpec): Promise<boolean> {
+  const peer = await fleet.liveServer(node).catch(() => undefined);
+  if (peer) return (await surveyEtcd(fleet, peer)).some((member) => member.node === node.name && !member.isServing);
+  const fault = await fleet
+    .apiOn(node)
+    .then((api) => api.readyz())
+    .catch((error: unknown) => error);
+  await serviceStatus(fleet.host(node), "server");
+  return fault !== undefined && !(fault instanceof ConnectionError);
+}
+
+const ONLY_SERVER = "this is the only server, so the API is down until it is back; pods keep running";
+
 function verdict(members: readonly MemberHealth[]): string {
   const voters = votersOf(members);
-  if (voters.length === 1) return "this is the only server, so the API is down until it is back; pods keep running";
+  if (voters.length === 1) return ONLY_SERVER;
   if (voters.length === 2)
     return "two servers have no majority without each other, so the API is down until this one is back; pods keep running";
   return `etcd: ${voters.filter(({ fault }) => fault === undefined).length} of ${voters.length} members healthy, safe to restart`;
@@ -33,12 +46,11 @@ export async function guard(deploy: Deploy, node: NodeSpec, when: "early" | "fin
   const { fleet } = deploy;
   if (node.role === "agent" || (!deploy.sequential && deploy.servers.length > 1)) return;
   const say = (message: string): void => (when === "final" ? log(node.name, message) : undefined);
-  if (deploy.description.datastore === "sqlite")
-    return say("this is the only server, so the API is down until it is back; pods keep running");
+  if (deploy.description.datastore === "sqlite") return say(ONLY_SERVER);
   if ((await serviceStatus(fleet.host(node), "server")).state !== "active") return;
 
   let hasServed = false;
-  const obstacle = await waitFor({ subject: node.name, seconds: GUARD_SECONDS, everyMs: 100 }, async () => {
+  const obstacle = await waitFor({ subject: node.name, seconds: SETTLE_SECONDS, everyMs: 100 }, async () => {
     const members = await surveyEtcd(fleet, node);
     hasServed ||= members.some((member) => member.node === node.name && member.isServing);
     if (votersOf(members).length > 2 && !survivesStop(members, node.name))
@@ -50,13 +62,7 @@ export async function guard(deploy: Deploy, node: NodeSpec, when: "early" | "fin
   });
   if (obstacle === undefined) return;
 
-  const isReady = await fleet
-    .apiOn(node)
-    .then((api) => api.readyz())
-    .then(
-      () => true,
-      () => false,
-    );
-  if (!hasServed && !isReady) return say("it serves neither etcd nor the API, so a restart takes nothing away");
+  if (!hasServed && (await servesNothing(fleet, node)))
+    return say("it serves neither etcd nor the API, so a restart takes nothing away");
   throw new Failure(`${obstacle}. Bring that server back, or remove it from \`servers\`, and deploy again.`);
 }

@@ -1,5 +1,5 @@
 import { Kubernetes } from "../../k3s/kubernetes";
-import { type Lease, leasePath } from "../../k3s/objects";
+
 import { readIdentity } from "../../k3s/tls";
 import { Failure, messageOf } from "../../local/failure";
 import { keepSecret, log } from "../../local/log";
@@ -13,9 +13,7 @@ import { deleteNode, removeMember } from "../expel";
 import type { FleetNode } from "../fleet";
 import { describeFaults, surveyEtcd } from "../quorum";
 import { type Facts, hasJoined } from "./observe";
-
-/** A live kubelet renews its Lease every 10 s. */
-const RENEWAL_SECONDS = 13;
+import { isRenewingLease } from "./presence";
 
 async function liveServer({ fleet, servers, id }: Deploy, node: NodeSpec): Promise<FleetNode> {
   return persist(node.name, "find a server to join through", () =>
@@ -32,7 +30,7 @@ async function liveServer({ fleet, servers, id }: Deploy, node: NodeSpec): Promi
         );
         if (joined.includes(true)) throw error;
         throw new Hopeless(
-          "every server is empty, so there is no cluster to join, and none is founded unasked. Restore a snapshot, or, to start a new and " +
+          "every server is empty, so there is no cluster to join, and none is founded unasked. If Terraform has just replaced their machines, see whether the old ones still run. Otherwise restore a snapshot, or, to start a new and " +
             `empty cluster, deploy with TF_CLI_ARGS_apply=-replace=null_resource.${id}_bootstrap in the environment.`,
         );
       }),
@@ -61,18 +59,10 @@ async function makeRoomInEtcd({ fleet }: Deploy, node: NodeSpec, facts: Facts, v
 
 /** Deletes the Node and password of an earlier machine of this name, once it is plain that it is gone. */
 async function clearEarlierNode({ fleet }: Deploy, node: NodeSpec): Promise<void> {
-  const renewTime = async (): Promise<string | undefined> =>
-    (await persist(node.name, "read its Lease", () => fleet.withApi((api) => api.get<Lease>(leasePath(node.name)))))
-      ?.spec.renewTime;
-  const first = await renewTime();
-  if (node.role === "agent" && first !== undefined) {
-    const silence = await waitFor({ subject: node.name, seconds: RENEWAL_SECONDS, everyMs: 1000 }, async () =>
-      (await renewTime()) === first ? "making sure that the earlier machine of this name is gone" : undefined,
+  if (node.role === "agent" && (await isRenewingLease(fleet, node.name))) {
+    throw new Failure(
+      `another machine is still running as the Node ${node.name}. Stop it, or give this one a new name.`,
     );
-    if (silence === undefined)
-      throw new Failure(
-        `another machine is still running as the Node ${node.name}. Stop it, or give this one a new name.`,
-      );
   }
   await deleteNode(fleet, node.name);
 }
@@ -102,21 +92,30 @@ async function answersAt(
   );
 }
 
-/** Readies the cluster for an empty host, and returns the keys with which that host joins. */
-export async function prepareJoin(deploy: Deploy, node: NodeSpec, facts: Facts): Promise<Config> {
-  const { fleet } = deploy;
-  const via = await liveServer(deploy, node);
-  if (node.role === "server") await makeRoomInEtcd(deploy, node, facts, via);
-  await clearEarlierNode(deploy, node);
-
+/** The keys with which a node joins through the live server `via`. */
+export async function joinKeys(
+  deploy: Deploy,
+  node: NodeSpec,
+  via: FleetNode,
+): Promise<{ server: string; token: string }> {
+  const { fleet, description } = deploy;
   const { dataDir, settings } = await fleet.recall(via);
   const tokenFiles = node.role === "agent" ? sh`cat agent-token 2>/dev/null || cat token` : sh`cat token`;
   const token = (await fleet.host(via).run(sh`cd ${dataDir}/server; ${tokenFiles}`)).trim();
   keepSecret(token);
   keepSecret(token.split(":").at(-1)!);
   const port = Number(effectiveValue(settings, "https-listen-port"));
-  const shared = deploy.description.registrationAddress;
+  const shared = description.registrationAddress;
   const isShared = shared !== undefined && (await answersAt(deploy, node, via, shared, port));
-  log(node.name, `joining through ${isShared ? shared : via.name}`);
   return { server: apiUrl(isShared ? shared : await addressOf(deploy, via, node), port), token };
+}
+
+/** Readies the cluster for an empty host, and returns the keys with which that host joins. */
+export async function prepareJoin(deploy: Deploy, node: NodeSpec, facts: Facts): Promise<Config> {
+  const via = await liveServer(deploy, node);
+  if (node.role === "server") await makeRoomInEtcd(deploy, node, facts, via);
+  await clearEarlierNode(deploy, node);
+  const keys = await joinKeys(deploy, node, via);
+  log(node.name, `joining through ${keys.server}`);
+  return keys;
 }

@@ -3,6 +3,7 @@ import { z } from "zod";
 import type { KubeNode } from "../../k3s/objects";
 import { log } from "../../local/log";
 import type { NodeSpec, Strings } from "../../spec/cluster";
+import type { Config } from "../../spec/config";
 import { parseTaint, type Taint, taintId } from "../../spec/taint";
 import type { Fleet } from "../fleet";
 import { patchNode } from "./cordon";
@@ -28,8 +29,16 @@ function managedOn(node: KubeNode): Managed {
 }
 
 /** A later taint replaces an earlier one with the same key and effect. */
-export function wantedTaints(taints: readonly string[]): Map<string, Taint> {
+function wantedTaints(taints: readonly string[]): Map<string, Taint> {
   return new Map(taints.map((text) => parseTaint(text)!).map((taint) => [taintId(taint), taint]));
+}
+
+/** k3s applies these only when the Node registers. From then on they are kept in step through the API. */
+export function registrationTaints(node: NodeSpec): Config {
+  const taints = [...wantedTaints(node.taints).values()].map(
+    ({ key, value = "", effect }) => `${key}=${value}:${effect}`,
+  );
+  return taints.length > 0 ? { "node-taint+": taints } : {};
 }
 
 function mapPatch(present: Strings = {}, wanted: Strings, ours: readonly string[]): Record<string, string | null> {

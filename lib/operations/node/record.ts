@@ -19,6 +19,7 @@ const runtime = z.object({
 
 const recordSchema = z.object({
   format: z.literal(1),
+  /** The `owner` of the Terraform state that manages this host. */
   cluster: z.string(),
   node: z.string(),
   /** What was last proved healthy. */
@@ -58,6 +59,12 @@ export async function recordChange(host: Host, record: HostRecord): Promise<void
   await host.run(sh`rm -f ${INSTALLED_FILE}
     ${writeFile(RECORD_FILE, JSON.stringify(record))}
     sync ${RECORD_FILE} 2>/dev/null || :`);
+}
+
+/** Notes the state that manages the host from now on, as after a lost state, and changes nothing else. */
+export async function recordOwner(host: Host, record: HostRecord | undefined, owner: string): Promise<void> {
+  if (record && record.cluster !== owner)
+    await host.run(writeFile(RECORD_FILE, JSON.stringify({ ...record, cluster: owner })));
 }
 
 /** Records that any later process starts from the new files, and returns the present one. */

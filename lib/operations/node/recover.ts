@@ -5,14 +5,22 @@ import { log } from "../../local/log";
 import { minorOf } from "../../spec/version";
 import type { Deploy } from "../deploy";
 import { findSnapshot } from "../snapshot";
+import { backOut } from "./back-out";
 import type { Change } from "./change";
 import { runHook } from "./hooks";
 import type { NodePlan } from "./plan";
 import { prove } from "./prove";
 
 /** Puts a node that failed its proof back where that is safe, and says what became of it. */
-async function goBack(deploy: Deploy, { node, wanted }: NodePlan, change: Change): Promise<string> {
+async function goBack(deploy: Deploy, { node, wanted, action }: NodePlan, change: Change): Promise<string> {
   const version = change.previousVersion;
+  if (action.kind === "join" && node.role === "server") {
+    const outcome = await backOut(deploy.fleet, node).then(
+      (wasMember) => (wasMember ? "was taken out of etcd again, and stopped" : "is left as it is"),
+      (error: unknown) => `could not be taken out of etcd again (${messageOf(error)})`,
+    );
+    return `${node.name} ${outcome}. Fix the cause or revert the edit, and deploy again.`;
+  }
   if (version === undefined) return `${node.name} is left as it is. Fix the cause and deploy again.`;
   if (node.role === "server" && minorOf(version) !== minorOf(wanted.version)) {
     const snapshot = await findSnapshot(deploy, version);

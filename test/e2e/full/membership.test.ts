@@ -34,6 +34,16 @@ describe("a cluster that outlives its machines", () => {
   });
   afterAll(() => project?.remove());
 
+  test("keeps its one server serving when a second joins and then keeps exiting", async () => {
+    const output = await project.deployFails({
+      servers: [one, { ...two, config: { "kubelet-arg": ["no-such-flag=1"] } }],
+      rollout: { nodeTimeoutSeconds: 40 },
+    });
+
+    expect(output).toContain("server-2 was taken out of etcd again, and stopped");
+    await eventually("the first server is alone again", () => expectCluster([one], [agent]));
+  });
+
   test("grows from one server to three, which join one at a time even with sequential: false", async () => {
     const starts = recordStarts(["server-1", "server-2", "server-3", "agent-1"]);
 

@@ -5,7 +5,7 @@ import { startHosts } from "../../lab";
 import { hostNames } from "../../lab/inventory";
 import { Api, versionOf } from "../support/api";
 import { markCluster } from "../support/continuity";
-import { etcdAddresses } from "../support/hosts";
+import { etcdAddresses, run } from "../support/hosts";
 import { labMachine } from "../support/machines";
 import { labProps, Project, succeeds } from "../support/project";
 import { sample } from "../support/workloads";
@@ -57,7 +57,7 @@ describe('three servers and a pool under "Replace"', () => {
       1000,
     );
 
-    await project.edit({ version: lab.versions[2] }).deploy();
+    const output = await project.edit({ version: lab.versions[2] }).deploy();
 
     const [writes, sizes] = [await stopWriter(), (await stopSampling()).map(({ value }) => value)];
     expect(writes.acknowledged).toBeGreaterThan(0);
@@ -67,6 +67,8 @@ describe('three servers and a pool under "Replace"', () => {
     expect(hostNames().filter((name) => old.includes(name))).toEqual([]);
     const now = await expectCluster(machines("cp-"), machines("web-"));
     expect(new Set(Object.values(await now.nodes(versionOf)))).toEqual(new Set([lab.versions[2]]));
+    const [, keeper, snapshot] = /snapshot saved on (\S+): (\S+)/.exec(output);
+    expect(Number(await run(keeper, `stat -c %s ${snapshot}`))).toBeGreaterThan(100_000);
     expect(await project.plansNothing()).toBe(true);
   });
 

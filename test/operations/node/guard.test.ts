@@ -13,23 +13,35 @@ beforeEach(() => void vi.useFakeTimers({ toFake: ["Date"] }));
 afterEach(() => void vi.useRealTimers());
 
 /** Runs the guard for cp-1 on members given as "up" or "down", and returns who leads afterwards. */
-async function guardFirst(states, { leader = "cp-1", sequential = true, afterMove = states } = {}) {
+async function guardFirst(
+  states,
+  { leader = "cp-1", sequential = true, afterMove = states, isCutOffFromUs = false } = {},
+) {
   const servers = states.map((_, i) => specOf(`cp-${i + 1}`));
   const moveLeader = async (id) => ([leader, states] = [id, afterMove]);
-  surveyEtcd.mockImplementation(async () =>
-    servers.map(({ name }, i) => ({
-      id: name,
-      node: name,
-      isLearner: false,
-      isLeader: name === leader,
-      isServing: states[i] === "up",
-      fault: states[i] === "up" ? undefined : "no answer",
-      client: { moveLeader },
-    })),
+  surveyEtcd.mockImplementation(async (_, via) =>
+    isCutOffFromUs && via === servers[0]
+      ? Promise.reject(new Error("no tunnel"))
+      : servers.map(({ name }, i) => ({
+          id: name,
+          node: name,
+          isLearner: false,
+          isLeader: name === leader,
+          isServing: states[i] === "up",
+          fault: states[i] === "up" ? undefined : "no answer",
+          client: { moveLeader },
+        })),
   );
-  const readyz = async () => (states[0] === "up" ? undefined : Promise.reject(new Error("not ready")));
+  const readyz = async () =>
+    states[0] === "up" && !isCutOffFromUs ? undefined : Promise.reject(new Error("not ready"));
+  const liveServer = async () => servers[states.indexOf("up", 1)] ?? Promise.reject(new Error("none"));
   await guard(
-    { fleet: { host: () => undefined, apiOn: async () => ({ readyz }) }, servers, sequential, description: {} },
+    {
+      fleet: { host: () => undefined, apiOn: async () => ({ readyz }), liveServer },
+      servers,
+      sequential,
+      description: {},
+    },
     servers[0],
     "final",
   );
@@ -50,6 +62,10 @@ test("a server may not stop while the others are no majority", async () => {
 
 test("a member that only the old leader could reach is noticed", async () => {
   await expect(guardFirst(["up", "up", "up"], { afterMove: ["up", "down", "up"] })).rejects.toThrow("cp-2 is down");
+});
+
+test("a fault in our own way to a server does not pass for a server that serves nothing", async () => {
+  await expect(guardFirst(["up", "up", "down"], { isCutOffFromUs: true })).rejects.toThrow("no tunnel");
 });
 
 test("five servers can spare two, and a dead one is no heir", async () => {

@@ -1,5 +1,11 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { generationStep, skipsEtcdStep, strangers, versionSkew } from "../../../lib/operations/cluster-rules";
+import {
+  generationStep,
+  skipsEtcdStep,
+  strangers,
+  unwelcomeJoiners,
+  versionSkew,
+} from "../../../lib/operations/cluster-rules";
 import { decide } from "../../../lib/operations/node/decide";
 import { refusals } from "../../../lib/operations/node/rules";
 import { runtimeOf } from "../../../lib/spec/cluster";
@@ -90,7 +96,17 @@ test("a host of another cluster is refused, and so are agents whose servers are 
   expect(names([planOf("cp-1", {}), planOf("cp-2", {}, { authority: "theirs" }), planOf("web-1", {})])).toEqual([
     "cp-2",
   ]);
+  expect(names([planOf("cp-1", {}, { authority: "new" }), planOf("cp-2", {}), planOf("cp-3", {})])).toEqual(["cp-1"]);
   expect(names([planOf("cp-1", {}, EMPTY), planOf("web-1", {})])).toEqual(["web-1"]);
+});
+
+test("a server may not join in the deploy that changes a shared key", () => {
+  const joining = (config) => unwelcomeJoiners([planOf("cp-1", { config }), planOf("cp-2", { config }, EMPTY)], []);
+
+  expect(joining({ "disable-network-policy": true })).toEqual([
+    { node: "cp-2", text: expect.stringContaining("disable-network-policy") },
+  ]);
+  expect(joining({ disable: ["traefik"] })).toEqual([]);
 });
 
 test("the step to v1.34 warns unless etcd 3.5.26 has run", () => {

@@ -1,0 +1,19 @@
+import { type Lease, leasePath } from "../../k3s/objects";
+import { persist, waitFor } from "../../local/wait";
+import type { Fleet } from "../fleet";
+
+/** A live kubelet renews its Lease every 10 s. */
+const RENEWAL_SECONDS = 13;
+
+/** Whether some kubelet is running under this name now. It needs no access to that host, and trusts no clock. */
+export async function isRenewingLease(fleet: Fleet, name: string): Promise<boolean> {
+  const renewTime = async (): Promise<string | undefined> =>
+    (await persist(name, "read its Lease", () => fleet.withApi((api) => api.get<Lease>(leasePath(name)))))?.spec
+      .renewTime;
+  const first = await renewTime();
+  if (first === undefined) return false;
+  const silence = await waitFor({ subject: name, seconds: RENEWAL_SECONDS, everyMs: 1000 }, async () =>
+    (await renewTime()) === first ? "checking that no kubelet still runs under this name" : undefined,
+  );
+  return silence === undefined;
+}
