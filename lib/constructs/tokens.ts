@@ -21,7 +21,7 @@ export function snapshot(value: unknown): unknown {
 
 /** Literal text for a Terraform template, where `${` and `%{` would start an expression. */
 export function escapeTemplate(text: string): string {
-  return text.replace(/\$+(?=\{|$)|%+(?=\{)/g, (signs) => `\${"${signs}"}`);
+  return text.replace(/[$%]+(?=\{|$)/g, (signs) => `\${"${signs}"}`);
 }
 
 /** JSON in which nothing is left for Terraform to interpret or to normalize. */

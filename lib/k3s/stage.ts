@@ -80,7 +80,8 @@ export async function stageScript(host: Host, installer: Installer, projectDir: 
   const script = (local ?? (await fetchText(host, installer, url))).trimStart();
   const notIt = (why: string): Failure =>
     new Failure(`${file ?? url} is not k3s's install script: ${why}. Check \`installer\`.`);
-  if (!script.startsWith("#!") || !script.includes("INSTALL_K3S_SKIP_START") || script.includes("\0")) {
+  if (script.includes("\0")) throw notIt("it holds a NUL byte");
+  if (!script.startsWith("#!") || !script.includes("INSTALL_K3S_SKIP_START")) {
     throw notIt(script === "" ? "it is empty" : `it begins ${JSON.stringify(script.slice(0, 60))}`);
   }
   await host.run(writeFile(`${path}.part`, script));

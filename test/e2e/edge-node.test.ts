@@ -1,11 +1,18 @@
 import { cpSync, existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { TerraformOutput } from "cdktf";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { Api, isReady, uidOf, versionOf } from "./support/api";
 import { namesIn, recordStarts, run, startWatchedHosts } from "./support/hosts";
 import { labProps, Project, start, succeeds } from "./support/project";
 import { eventually, readyPodsOf, runDeployment } from "./support/workloads";
+
+function withOutputs(stack, cluster) {
+  for (const name of ["kubeconfig", "endpoint", "caCertificate", "clientCertificate", "clientKey"]) {
+    new TerraformOutput(stack, name, { value: cluster[name], sensitive: name !== "endpoint" });
+  }
+}
 
 describe("a single server", () => {
   const elsewhere = mkdtempSync(join(tmpdir(), "k3s-elsewhere-"));
@@ -13,7 +20,7 @@ describe("a single server", () => {
 
   beforeAll(async () => {
     lab = await startWatchedHosts({ servers: 1, agents: 0 });
-    project = new Project({ ...labProps(lab), version: lab.versions[1] });
+    project = new Project({ ...labProps(lab), version: lab.versions[1] }, withOutputs);
   });
   afterAll(() => {
     project?.remove();
@@ -50,6 +57,25 @@ describe("a single server", () => {
 
     expect(await starts()).toEqual([]);
     expect(await api.uid()).toBe(uid);
+  });
+
+  test("plans nothing from another checkout, and its outputs stay known while an upgrade is planned", async () => {
+    const other = new Project(project.props, withOutputs);
+    onTestFinished(() => other.remove());
+    for (const file of ["terraform.main.tfstate", "kubeconfig.yaml"])
+      cpSync(join(project.dir, file), join(other.dir, file));
+    expect(await other.plansNothing()).toBe(true);
+
+    const outputs = JSON.parse(await succeeds(other.terraform(["output", "-json"])));
+    expect(outputs.endpoint.value).toBe(`https://${lab.servers[0].host}:6443`);
+    expect(outputs.caCertificate.value).toBe(
+      await run("server-1", "cat /var/lib/rancher/k3s/server/tls/server-ca.crt"),
+    );
+    expect(outputs.clientKey.value).toContain("PRIVATE KEY");
+    await other.synth({ version: lab.versions[2] });
+    const plan = await succeeds(other.terraform(["plan"]));
+    expect(plan).toContain("null_resource.prod_node_server-1 must be replaced");
+    expect(plan).not.toContain("Changes to Outputs");
   });
 
   test("upgrades in place, and its workloads survive", async () => {

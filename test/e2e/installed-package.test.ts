@@ -12,7 +12,8 @@ const REPO = resolve(__dirname, "../..");
 const scratch = mkdtempSync(join(tmpdir(), "k3s-package-"));
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));
 
-const npm = (cwd, ...args) => succeeds(start(outsideLab(["npm", "--prefer-offline", "--loglevel=error", ...args]), cwd));
+const npm = (cwd, ...args) =>
+  succeeds(start(outsideLab(["npm", "--prefer-offline", "--loglevel=error", ...args]), cwd));
 
 /** The working tree as a repository of its own, with nothing built. */
 function commitSources() {
