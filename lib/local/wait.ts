@@ -6,6 +6,8 @@ export interface Wait {
   /** The node or cluster that the log lines are about. */
   readonly subject: string;
   readonly seconds: number;
+  /** What is missing until the probe first returns. */
+  readonly atFirst?: string;
   /** @default 200 */
   readonly everyMs?: number;
 }
@@ -21,11 +23,11 @@ const REPEAT_MS = 10_000;
  * missing. Returns what was missing when the time ran out, or nothing on success.
  */
 export async function waitFor(
-  { subject, seconds, everyMs = 200 }: Wait,
+  { subject, seconds, atFirst = "a check is under way", everyMs = 200 }: Wait,
   probe: () => Promise<string | undefined>,
 ): Promise<string | undefined> {
   const start = Date.now();
-  let missing: string | undefined = "an answer";
+  let missing: string | undefined = atFirst;
   let said = { text: "", at: start };
   const ticker = setInterval(() => {
     if (missing === undefined || Date.now() - said.at < (missing === said.text ? REPEAT_MS : QUIET_MS)) return;
@@ -59,7 +61,7 @@ export async function during<T>(subject: string, what: string, work: Promise<T>)
 /** Tries again for a short while, for a call that can meet a server in mid-restart. */
 export async function persist<T>(subject: string, what: string, attempt: () => Promise<T>): Promise<T> {
   let result: T;
-  const fault = await waitFor({ subject, seconds: 60, everyMs: 500 }, async () => {
+  const fault = await waitFor({ subject, seconds: 60, atFirst: `trying to ${what}`, everyMs: 500 }, async () => {
     result = await attempt();
     return undefined;
   });

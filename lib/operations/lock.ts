@@ -75,7 +75,7 @@ export class Lock {
   }
 
   private async acquire(subject: string, seconds: number): Promise<void> {
-    const rival = await waitFor({ subject, seconds }, async () => {
+    const rival = await waitFor({ subject, seconds, atFirst: "asking the servers for the lock" }, async () => {
       const found = await this.claimAll();
       if (found === undefined) return undefined;
       await this.end(sh`rm -f ${this.file}`);

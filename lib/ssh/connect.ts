@@ -29,6 +29,7 @@ function preferring(type: string | undefined): ServerHostKeyAlgorithm[] {
 
 const CAUSES: Readonly<Record<string, string>> = {
   ECONNREFUSED: "the port is closed",
+  "client-timeout": "the host does not answer",
   EHOSTUNREACH: "the host does not answer",
   ENETUNREACH: "there is no route to it",
   ENOTFOUND: "the name is not in DNS",
@@ -51,7 +52,7 @@ export async function connect({ host, machineId, ssh }: Access, projectDir: stri
     client.on("error", ({ level, code, message }: Error & { level?: string; code?: string }) => {
       if (level === "agent") return; // ssh2 goes on to the next method.
       if (level === "client-authentication") fail(`it did not accept ${tried}`, LoginRefused);
-      else fail(CAUSES[code ?? ""] ?? message);
+      else fail(CAUSES[code ?? level ?? ""] ?? message);
       client.destroy();
     });
     client.connect({

@@ -32,12 +32,15 @@ export class Host {
   /** Waits until a script can run, as a machine that is still booting needs. */
   async reach(seconds: number = this.access.ssh.connectTimeoutSeconds ?? 120): Promise<void> {
     let last: unknown;
-    const fault = await waitFor({ subject: this.name, seconds, everyMs: 1000 }, async () => {
-      await this.run(sh`:`).catch((error: unknown) => {
-        throw (last = error);
-      });
-      return undefined;
-    });
+    const fault = await waitFor(
+      { subject: this.name, seconds, atFirst: `${this.access.host} has not answered SSH`, everyMs: 1000 },
+      async () => {
+        await this.run(sh`:`).catch((error: unknown) => {
+          throw (last = error);
+        });
+        return undefined;
+      },
+    );
     if (fault === undefined) return;
     if (last instanceof LoginRefused)
       throw new LoginRefused(`${fault} (tried for ${seconds} s). Check \`ssh.user\` and the key.`);

@@ -50,16 +50,19 @@ export async function guard(deploy: Deploy, node: NodeSpec, when: "early" | "fin
   if ((await serviceStatus(fleet.host(node), "server")).state !== "active") return;
 
   let hasServed = false;
-  const obstacle = await waitFor({ subject: node.name, seconds: SETTLE_SECONDS, everyMs: 100 }, async () => {
-    const members = await surveyEtcd(fleet, node);
-    hasServed ||= members.some((member) => member.node === node.name && member.isServing);
-    if (votersOf(members).length > 2 && !survivesStop(members, node.name))
-      return `${describeFaults(members, node.name)}, so etcd would lose its majority`;
-    if (when === "final" && (await handOver(members, node.name, heirsOf(deploy, node))))
-      return "etcd's leadership is moving";
-    say(verdict(members));
-    return undefined;
-  });
+  const obstacle = await waitFor(
+    { subject: node.name, seconds: SETTLE_SECONDS, atFirst: "asking etcd's members for their health", everyMs: 100 },
+    async () => {
+      const members = await surveyEtcd(fleet, node);
+      hasServed ||= members.some((member) => member.node === node.name && member.isServing);
+      if (votersOf(members).length > 2 && !survivesStop(members, node.name))
+        return `${describeFaults(members, node.name)}, so etcd would lose its majority`;
+      if (when === "final" && (await handOver(members, node.name, heirsOf(deploy, node))))
+        return "etcd's leadership is moving";
+      say(verdict(members));
+      return undefined;
+    },
+  );
   if (obstacle === undefined) return;
 
   if (!hasServed && (await servesNothing(fleet, node)))

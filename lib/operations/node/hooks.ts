@@ -40,8 +40,9 @@ export async function awaitReadyHook(host: Host, node: Hooked): Promise<void> {
   if (node.hooks.ready === undefined) return;
   const seconds = nodeTimeoutSeconds(node.rollout);
   const deadline = Date.now() + seconds * 1000;
-  const fault = await waitFor({ subject: node.name, seconds, everyMs: 1000 }, () =>
-    attempt(host, node, "ready", (deadline - Date.now()) / 1000),
+  const fault = await waitFor(
+    { subject: node.name, seconds, atFirst: "the ready hook is running", everyMs: 1000 },
+    () => attempt(host, node, "ready", (deadline - Date.now()) / 1000),
   );
   if (fault !== undefined) throw new Failure(`after ${seconds} s, ${fault}`);
 }

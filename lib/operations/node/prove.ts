@@ -33,7 +33,7 @@ export async function diagnose(deploy: Deploy, node: NodeSpec, seconds: number):
   const { state } = await serviceStatus(host, node.role);
   if (state !== "active") return `the service is ${state}`;
   const expected = { mayLackNetwork: deploy.bringsOwnNetwork };
-  return waitFor({ subject: node.name, seconds }, async () =>
+  return waitFor({ subject: node.name, seconds, atFirst: "checking its health" }, async () =>
     checkNode(deploy, node, await serviceStatus(host, node.role), expected),
   );
 }

@@ -1,0 +1,68 @@
+import { type Config, isServerOnly, itemsOf, RESERVED_KEYS, SECRET_ENV, SECRET_KEYS } from "./config";
+import type { Description } from "./description";
+import type { IsToken, Path, Problem } from "./problems";
+
+// The faults of one config or one environment.
+
+/** The kubelet refuses to register with a label in Kubernetes's own domains, but for these. */
+function stopsKubelet(label: string): boolean {
+  const domain = /^([^/=]+)\//.exec(label)?.[1] ?? "";
+  const allowed =
+    /(^|\.)(kubelet|node)\.kubernetes\.io$/.test(domain) ||
+    /^(kubernetes\.io\/(hostname|arch|os)|beta\.kubernetes\.io\/(arch|os|instance-type)|(topology|failure-domain\.beta)\.kubernetes\.io\/(zone|region))=/.test(
+      label,
+    );
+  return /(^|\.)(kubernetes|k8s)\.io$/.test(domain) && !allowed;
+}
+
+export function configProblems(
+  path: Path,
+  config: Config | undefined,
+  onAgents: boolean,
+  isToken?: IsToken,
+): Problem[] {
+  return Object.entries(config ?? {}).flatMap(([key, value]): Problem[] => {
+    const problem = (message: string, hideValue = true): Problem[] => [{ path: [...path, key], message, hideValue }];
+    if (RESERVED_KEYS.has(key)) return problem(`cannot be set: ${RESERVED_KEYS.get(key)}; remove it`);
+    if (onAgents && isServerOnly(key))
+      return problem("is for servers only, and would stop an agent from starting; move it to `serverConfig`");
+    if (isToken?.(value)) return [];
+    if (isToken && SECRET_KEYS.includes(key))
+      return problem(
+        "is a secret, and a literal would be in the synthesized JSON; pass a sensitive Terraform variable",
+      );
+    if (key === "node-label" && itemsOf(value).some(stopsKubelet))
+      return problem("has a label that the kubelet refuses to start with; move it to `labels`", false);
+    if (
+      key === "data-dir" &&
+      !/^(\/[\w.@+-]+){2,}$|^\/(?!(bin|boot|dev|etc|home|lib|mnt|opt|proc|root|run|srv|sys|tmp|usr|var)$)[\w-]+$/.test(
+        String(value),
+      )
+    ) {
+      return problem("must be the absolute path of a folder for k3s alone, with no space and no '/' at the end", false);
+    }
+    if (key === "https-listen-port" && !(/^\d+$/.test(String(value)) && Number(value) > 0 && Number(value) < 65_535))
+      return problem("must be a port from 1 to 65534", false);
+    return [];
+  });
+}
+
+/** Variables through which k3s or its installer would override what the library sets. */
+export const RESERVED_ENV =
+  /^K3S_(URL|TOKEN|TOKEN_FILE|CLUSTER_INIT|CLUSTER_RESET|NODE_NAME|CONFIG_FILE|DATA_DIR|DATASTORE_ENDPOINT)$/;
+export const RESERVED_INSTALLER_ENV =
+  /^(K3S_|INSTALL_K3S_(VERSION|CHANNEL|COMMIT|PR|EXEC|NAME|TYPE|BIN_DIR|SYSTEMD_DIR|SKIP_START|SKIP_ENABLE|FORCE_RESTART|ARTIFACT_URL))/;
+
+export function envProblems(path: Path, env: Description["env"], reserved: RegExp, isToken?: IsToken): Problem[] {
+  return Object.entries(env ?? {}).flatMap(([key, value]): Problem[] => {
+    if (reserved.test(key))
+      return [{ path: [...path, key], message: "cannot be set here; use the props and `config` instead" }];
+    return literalSecret([...path, key], value, SECRET_ENV.test(key), isToken);
+  });
+}
+
+export function literalSecret(path: Path, value: string | undefined, isSecret: boolean, isToken?: IsToken): Problem[] {
+  if (value === undefined || !isToken || isToken(value) || !(isSecret || /:\/\/[^/]*:[^/]*@/.test(value))) return [];
+  const message = "holds a secret, and a literal would be in the synthesized JSON; pass a sensitive Terraform variable";
+  return [{ path, message, hideValue: true }];
+}
