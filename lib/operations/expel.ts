@@ -1,12 +1,12 @@
-import type { EtcdMember } from "../k3s/etcd";
 import { type KubeNode, nodePasswordPath, nodePath } from "../k3s/objects";
 import { Failure } from "../local/failure";
 import { log } from "../local/log";
 import { persist, waitFor } from "../local/wait";
 import type { Fleet, FleetNode } from "./fleet";
+import type { MemberHealth } from "./quorum";
 
 /** Takes a member out through etcd's own API, which every release has, and which needs no Node. */
-export async function removeMember(fleet: Fleet, member: EtcdMember & { node: string }, via: FleetNode): Promise<void> {
+export async function removeMember(fleet: Fleet, member: MemberHealth, via: FleetNode): Promise<void> {
   const etcd = await fleet.etcdOn(via);
   // etcd refuses until its members have been connected for 5 s.
   await persist(member.node, "remove its etcd member", async () => {

@@ -1,28 +1,48 @@
 import { forbidStart, stopService } from "../../k3s/service";
+import { Failure } from "../../local/failure";
+import { waitFor } from "../../local/wait";
 import type { NodeSpec } from "../../spec/cluster";
 import { sh } from "../../ssh/quote";
-import { removeMember } from "../expel";
-import type { Fleet } from "../fleet";
+import type { Fleet, FleetNode } from "../fleet";
+import { hasJoined } from "./observe";
+
+const BACK_OUT_SECONDS = 180;
+
+/** Without a quorum the other server exits too, so this may have to catch a moment when both are up. */
+async function removeNewcomer(fleet: Fleet, node: NodeSpec, peers: readonly FleetNode[]): Promise<void> {
+  const { memberName } = await fleet.observe(node);
+  const ask = async (peer: FleetNode): Promise<void> => {
+    const etcd = await fleet.etcdOn(peer);
+    // A member has no name until it has started, and no other server is joining now.
+    const member = (await etcd.members()).find(
+      ({ name, isLearner }) => name === memberName || (name === "" && isLearner),
+    );
+    if (member) await etcd.removeMember(member.id);
+  };
+  let turn = 0;
+  const wait = { subject: node.name, seconds: BACK_OUT_SECONDS, atFirst: "taking it out of etcd again" };
+  const fault = await waitFor(wait, () => ask(peers[turn++ % peers.length]!).then(() => undefined));
+  if (fault !== undefined) throw new Failure(fault);
+}
 
 /**
- * Takes a server whose join failed out of etcd again. As the second of two voters it would cost the quorum each time that
- * it exits, so it is stopped only once it is out. Returns whether it had become a member.
+ * Takes a server whose join failed out of etcd again, and keeps it from trying on. As the second of two voters it costs
+ * the quorum each time that it exits, so it is stopped only once it is out. Returns false for a founder.
  */
 export async function backOut(fleet: Fleet, node: NodeSpec): Promise<boolean> {
-  const { memberName, binDir, dataDir } = await fleet.observe(node);
-  const lookups = fleet.servers
-    .filter(({ name }) => name !== node.name)
-    .map(async (via) => ({ via, members: await (await fleet.etcdOn(via)).members() }));
-  // With no other server to ask, it is the founder.
-  const found = await Promise.any(lookups).catch(() => undefined);
-  const member = found?.members.find(({ name }) => name === memberName);
-  if (!found || !member) return false;
+  const others = fleet.servers.filter(({ name }) => name !== node.name);
+  const joined = await Promise.all(others.map((other) => fleet.recall(other).then(hasJoined, () => false)));
+  const peers = others.filter((_, i) => joined[i]);
+  if (peers.length === 0) return false;
 
-  await removeMember(fleet, { ...member, node: node.name }, found.via);
   const host = fleet.host(node);
+  const { binDir, dataDir } = await fleet.recall(node);
+  await removeNewcomer(fleet, node, peers);
   await forbidStart(host, binDir);
   await stopService(host, "server");
+  // It may have asked to join again in between.
+  await removeNewcomer(fleet, node, peers);
   // k3s's own mark of a removed member, which it may not have lived to write. With it, the next start joins anew.
-  await host.run(sh`touch ${dataDir}/server/db/etcd/tombstone`);
+  await host.run(sh`if cd ${dataDir}/server/db/etcd 2>/dev/null; then touch tombstone; fi`);
   return true;
 }

@@ -16,7 +16,7 @@ async function goBack(deploy: Deploy, { node, wanted, action }: NodePlan, change
   const version = change.previousVersion;
   if (action.kind === "join" && node.role === "server") {
     const outcome = await backOut(deploy.fleet, node).then(
-      (wasMember) => (wasMember ? "was taken out of etcd again, and stopped" : "is left as it is"),
+      (isOut) => (isOut ? "was taken out of etcd again, and stopped" : "is left as it is"),
       (error: unknown) => `could not be taken out of etcd again (${messageOf(error)})`,
     );
     return `${node.name} ${outcome}. Fix the cause or revert the edit, and deploy again.`;

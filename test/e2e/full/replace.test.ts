@@ -12,7 +12,7 @@ import { sample } from "../support/workloads";
 import { startWriter } from "../support/writer";
 
 describe('three servers and a pool under "Replace"', () => {
-  let lab, project, expectCluster;
+  let lab, project, api, expectCluster;
   const from = (template) => ({
     upgradeStrategy: "Replace",
     machines: { template, create: (scope, name) => labMachine(scope, name) },
@@ -30,6 +30,7 @@ describe('three servers and a pool under "Replace"', () => {
     const servers = ["cp-1", "cp-2", "cp-3"].map((name) => ({ name }));
     project = new Project({ ...labProps(lab), version: lab.versions[1], servers, ...from("one"), ...pool("one") });
     await project.deploy();
+    api = new Api(project.kubeconfig, []);
     expectCluster = await markCluster(project.kubeconfig, machines("cp-")[0]);
   });
   afterAll(() => project?.remove());
@@ -50,7 +51,7 @@ describe('three servers and a pool under "Replace"', () => {
 
   test("move to new machines for a new version, one server at a time, and lose no write", async () => {
     const old = hostNames();
-    const api = new Api(project.kubeconfig, []);
+
     const stopWriter = startWriter(api, () => machines("cp-").map(({ host }) => host));
     const stopSampling = sample(
       async () => (await Promise.any(machines("cp-").map(({ name }) => etcdAddresses(name)))).length,
@@ -69,6 +70,7 @@ describe('three servers and a pool under "Replace"', () => {
     expect(new Set(Object.values(await now.nodes(versionOf)))).toEqual(new Set([lab.versions[2]]));
     const [, keeper, snapshot] = /snapshot saved on (\S+): (\S+)/.exec(output);
     expect(Number(await run(keeper, `stat -c %s ${snapshot}`))).toBeGreaterThan(100_000);
+    expect(readFileSync(project.kubeconfig, "utf8")).toContain(`https://${machines("cp-1")[0].host}:6443`);
     expect(await project.plansNothing()).toBe(true);
   });
 

@@ -1,3 +1,4 @@
+import { copyFileSync } from "node:fs";
 import { expect } from "vitest";
 import type { LabHost } from "../../lab";
 import { Api, isReady } from "./api";
@@ -13,13 +14,16 @@ export async function markCluster(
   kubeconfig: string,
   server: LabHost,
 ): Promise<(servers: LabHost[], agents: Pick<LabHost, "name">[]) => Promise<Api>> {
-  const first = new Api(kubeconfig, [server.host]);
+  // The file is absent from when its address changes until a deploy succeeds.
+  const kept = `${kubeconfig}.kept`;
+  copyFileSync(kubeconfig, kept);
+  const first = new Api(kept, [server.host]);
   const uid = await first.uid();
   await first.call("POST", MARKER, { metadata: { name: "marker" }, data: { orders: "42" } });
 
   return async (servers, agents) => {
     const hosts = servers.map(({ host }) => host);
-    const api = new Api(kubeconfig, hosts);
+    const api = new Api(kept, hosts);
     expect(await api.uid()).toBe(uid);
     expect((await api.call("GET", `${MARKER}/marker`)).data).toEqual({ orders: "42" });
     expect(await etcdAddresses(servers[0]!.name)).toEqual(hosts.toSorted());
