@@ -284,6 +284,12 @@ export interface K3sClusterProps extends LayeredProps, ReplaceProps {
    * @default - none
    */
   readonly agentConfig?: K3sConfig;
+  /**
+   * Kubernetes manifests that k3s applies by itself, as YAML text by name. A change restarts nothing. The objects of one
+   * that is taken out stay in the cluster.
+   * @default - none
+   */
+  readonly manifests?: Readonly<Record<string, string>>;
   /** @default - the official script and releases */
   readonly installer?: InstallerOptions;
   /**

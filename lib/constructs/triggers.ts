@@ -11,6 +11,7 @@ export type Triggers = Record<string, string>;
 function flatten(templates: Templates, prefix: string, values: Readonly<Record<string, unknown>>): Triggers {
   const show = (key: string, value: unknown): string => {
     // Terraform values here may be secrets, and triggers are stored in state.
+    if (prefix === "manifest") return `\${sha256(${templates.expression(value)})}`;
     const hide = isToken(value) && typeof value === "string" && (prefix === "env" || SECRET_KEYS.includes(key));
     if (hide) return `\${sha256(jsonencode(${templates.expression(value)}))}`;
     return typeof value === "string" && /^[ -~]*$/.test(value) && !isToken(value)
@@ -22,11 +23,12 @@ function flatten(templates: Templates, prefix: string, values: Readonly<Record<s
 
 function settings(
   templates: Templates,
-  wanted: Partial<Pick<NodeSpec, "config" | "env" | "labels" | "annotations" | "taints">>,
+  wanted: Partial<Pick<NodeSpec, "config" | "env" | "manifests" | "labels" | "annotations" | "taints">>,
 ): Triggers {
   return {
     ...flatten(templates, "config", wanted.config ?? {}),
     ...flatten(templates, "env", wanted.env ?? {}),
+    ...flatten(templates, "manifest", wanted.manifests ?? {}),
     ...flatten(templates, "label", wanted.labels ?? {}),
     ...flatten(templates, "annotation", wanted.annotations ?? {}),
     ...(wanted.taints?.length ? { taints: templates.json(wanted.taints) } : {}),

@@ -1,3 +1,4 @@
+import { syncManifests } from "../k3s/manifests";
 import { type KubeNode, nodePath } from "../k3s/objects";
 import { stopService } from "../k3s/service";
 import { bullets, Failure, messageOf } from "../local/failure";
@@ -33,6 +34,11 @@ async function beforeAnyRestart<T>(node: NodeSpec, outcome: string, steps: () =>
   });
 }
 
+async function syncWithoutRestart({ fleet }: Deploy, node: NodeSpec): Promise<void> {
+  await syncMetadata(fleet, node);
+  if (node.role === "server") await syncManifests(fleet.host(node), (await fleet.recall(node)).dataDir, node.manifests);
+}
+
 /** Proves the node, runs its hooks and ends the change. A node that fails is put back where that is safe. */
 async function complete(
   deploy: Deploy,
@@ -45,7 +51,7 @@ async function complete(
   try {
     await prove(deploy, node, { ...expected, version: wanted.version });
     if (action.kind !== "join") await runHook(host, node, "afterRestart");
-    await syncMetadata(deploy.fleet, node);
+    await syncWithoutRestart(deploy, node);
     await awaitReadyHook(host, node);
   } catch (error) {
     throw await recover(deploy, plan, change, error);
@@ -135,7 +141,7 @@ async function confirm(deploy: Deploy, plan: NodePlan): Promise<void> {
   await prove(deploy, node, { ...expected, version: wanted.version }).catch(async (error: unknown) => {
     throw await recover(deploy, plan, change, error);
   });
-  await syncMetadata(deploy.fleet, node);
+  await syncWithoutRestart(deploy, node);
   await uncordon(deploy.fleet, node.name);
   await recordOwner(deploy.fleet.host(node), facts.record, deploy.owner);
 }

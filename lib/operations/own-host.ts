@@ -25,7 +25,7 @@ export async function ownHost(fleet: Fleet, { node, owner }: Member): Promise<Fa
   }
   const facts = await fleet.observe(node);
   if (facts.record?.node === node.name && facts.record.cluster === owner) return facts;
-  log(node.name, "its host holds no k3s of this cluster; nothing to uninstall");
+  log(node.name, "nothing to uninstall: its host holds no k3s of this cluster");
   return undefined;
 }
 

@@ -35,6 +35,8 @@ export interface NodeSpec extends Access, Runtime {
   readonly privateAddress?: string;
   /** The cluster's own addresses, which each server's certificate covers. */
   readonly sharedAddresses: readonly string[];
+  /** Empty on an agent. */
+  readonly manifests: Strings;
   readonly labels: Strings;
   readonly annotations: Strings;
   readonly taints: readonly string[];
@@ -53,6 +55,7 @@ export function inheritedBy(cluster: Description, role: Role, pool?: PoolDescrip
   return {
     role,
     pool: pool?.name,
+    manifests: (role === "server" && cluster.manifests) || {},
     sharedAddresses: [cluster.registrationAddress, cluster.apiAddress].filter((address) => address !== undefined),
     version: pool?.version ?? cluster.version,
     config: mergeConfigs([

@@ -1,4 +1,5 @@
 import { isIP } from "node:net";
+import { gzipSync } from "node:zlib";
 import { z } from "zod";
 import { isHost, splitAddress } from "./address";
 import { parseTaint } from "./taint";
@@ -163,6 +164,22 @@ export const descriptionSchema = z.strictObject({
   agentPools: z.array(pool),
   serverConfig: config.optional(),
   agentConfig: config.optional(),
+  manifests: z
+    .record(
+      z
+        .string()
+        .regex(
+          /^[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?$/,
+          "must be at most 40 lower-case letters, digits or '-', with no ending such as .yaml",
+        ),
+      text,
+    )
+    // They travel in one environment variable, which Linux limits to 128 KiB.
+    .refine(
+      (all) => gzipSync(JSON.stringify(all)).length <= 64 * 1024,
+      "must be at most 64 KiB in all when compressed; install larger ones with a HelmChart manifest, or with the helm provider",
+    )
+    .optional(),
   installer: z
     .strictObject({
       scriptUrl: url.optional(),

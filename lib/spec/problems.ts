@@ -29,7 +29,15 @@ const LITERAL_PROPS: readonly PropertyKey[] = [
   // Terraform prints the stored input of a removal in clear.
   "beforeUninstall",
 ];
-const MAPS: readonly PropertyKey[] = ["config", "serverConfig", "agentConfig", "env", "labels", "annotations"];
+const MAPS: readonly PropertyKey[] = [
+  "config",
+  "serverConfig",
+  "agentConfig",
+  "env",
+  "labels",
+  "annotations",
+  "manifests",
+];
 
 function valueAt(root: unknown, path: Path): unknown {
   return path.reduce<unknown>((value, key) => (value as Record<PropertyKey, unknown> | undefined)?.[key], root);
@@ -81,6 +89,7 @@ function render(root: unknown, { path, message, hideValue }: Problem): string {
   const shown = JSON.stringify(value) as string | undefined;
   const maybeSecret =
     path.includes("env") ||
+    path.includes("manifests") ||
     path.some((key) => SECRET_KEYS.includes(String(key))) ||
     (typeof value === "object" && value !== null && !Array.isArray(value)) ||
     /PRIVATE KEY|:\/\/[^/]*@/.test(shown ?? "");

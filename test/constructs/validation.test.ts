@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { TerraformStack, TerraformVariable, Testing } from "cdktf";
 import { expect, test } from "vitest";
 import { K3sCluster, K3sServer } from "../../lib";
@@ -49,6 +50,8 @@ test.each([
   [{ rollout: { pauseAfter: "cp-9" } }, "is not a node here; use a name such as cp-1"],
   [{ rollout: { drain: true } }, "must be false, or an object"],
   [{ agentPools: [{ name: "new", agents: [], version: "v1.34.0+k3s1" }] }, "is newer than the servers'"],
+  [{ manifests: { "app.yaml": "" } }, "with no ending such as .yaml"],
+  [{ manifests: { big: randomBytes(100_000).toString("hex") } }, "manifests: must be at most 64 KiB"],
   [{ datastore: "sqlite" }, "serves one server only"],
   [{ apiAddress: "https://k3s.example.com" }, "must be an IP address or DNS name, with a port or none"],
   [{ upgradeStrategy: "Replace" }, 'machines: is required with "Replace"'],

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { startHosts } from "../../lab";
+import { addHost, powerOff, startHosts } from "../../lab";
 import { hostNames } from "../../lab/inventory";
 import { markCluster } from "../support/continuity";
 import { isInstalled, run } from "../support/hosts";
@@ -12,7 +12,7 @@ describe("three servers on machines that Terraform makes", () => {
   const images =
     (...list) =>
     (stack) => ({ servers: names.map((name, i) => ({ name, ...labMachine(stack, name, list[i]) })) });
-  let project, expectCluster;
+  let project, expectCluster, moved;
 
   beforeAll(async () => {
     project = new Project(labProps(await startHosts({ servers: 0, agents: 0 })));
@@ -45,13 +45,27 @@ describe("three servers on machines that Terraform makes", () => {
     await expectCluster(servers, []);
   });
 
-  test("found no new cluster when every one turns out to be empty", async () => {
-    await Promise.all(names.map((name) => run(name, "k3s-uninstall.sh >/dev/null 2>&1; rm -rf /var/lib/cdktf-k3s")));
+  test("take an empty host at a new address in place of one, but only once that one is gone", async () => {
+    const { host } = await addHost("spare");
+    moved = (stack) => ({ servers: images("new", "old", "old")(stack).servers.with(2, { name: "server-3", host }) });
 
-    const output = await project.edit({ config: { debug: true } }).deployFails(images("new", "old", "old"));
+    expect(await project.deployFails(moved)).toContain(
+      `another machine, at ${servers[2].host}, is still the etcd member server-3`,
+    );
+    await powerOff("server-3");
+    await project.deploy(moved);
+
+    await expectCluster(servers.with(2, { name: "server-3", host }), []);
+  });
+
+  test("found no new cluster when every one turns out to be empty", async () => {
+    const hosts = ["server-1", "server-2", "spare"];
+    await Promise.all(hosts.map((name) => run(name, "k3s-uninstall.sh >/dev/null 2>&1; rm -rf /var/lib/cdktf-k3s")));
+
+    const output = await project.edit({ config: { debug: true } }).deployFails(moved);
 
     expect(output).toContain("every server is empty, so there is no cluster to join, and none is founded unasked");
-    expect(await Promise.all(names.map(isInstalled))).toEqual([false, false, false]);
+    expect(await Promise.all(hosts.map(isInstalled))).toEqual([false, false, false]);
     await succeeds(project.terraform(["destroy"]));
   });
 });

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { startHosts } from "../../lab";
@@ -6,13 +6,13 @@ import { hostNames } from "../../lab/inventory";
 import { Api, versionOf } from "../support/api";
 import { markCluster } from "../support/continuity";
 import { etcdAddresses, run } from "../support/hosts";
-import { labMachine } from "../support/machines";
+import { labMachine, reapMachines } from "../support/machines";
 import { labProps, Project, succeeds } from "../support/project";
-import { sample } from "../support/workloads";
+import { eventually, sample } from "../support/workloads";
 import { startWriter } from "../support/writer";
 
 describe('three servers and a pool under "Replace"', () => {
-  let lab, project, api, expectCluster;
+  let lab, project, api, expectCluster, stopReaping;
   const from = (template) => ({
     upgradeStrategy: "Replace",
     machines: { template, create: (scope, name) => labMachine(scope, name) },
@@ -21,7 +21,9 @@ describe('three servers and a pool under "Replace"', () => {
   /** The machines that exist now, as their resources noted them. */
   const machines = (prefix) =>
     readdirSync(project.stackDir)
-      .filter((file) => file.startsWith(prefix))
+      .filter(
+        (file) => file.startsWith(prefix) && existsSync(join(project.stackDir, "leases", file.replace(".json", ""))),
+      )
       .flatMap((file) => readFileSync(join(project.stackDir, file), "utf8").match(/\{[^]*\}/) ?? [])
       .map((json) => JSON.parse(json));
 
@@ -29,11 +31,15 @@ describe('three servers and a pool under "Replace"', () => {
     lab = await startHosts({ servers: 0, agents: 0 });
     const servers = ["cp-1", "cp-2", "cp-3"].map((name) => ({ name }));
     project = new Project({ ...labProps(lab), version: lab.versions[1], servers, ...from("one"), ...pool("one") });
+    stopReaping = reapMachines(project.stackDir);
     await project.deploy();
     api = new Api(project.kubeconfig, []);
     expectCluster = await markCluster(project.kubeconfig, machines("cp-")[0]);
   });
-  afterAll(() => project?.remove());
+  afterAll(async () => {
+    await stopReaping?.();
+    project?.remove();
+  });
 
   test("keep serving when a new node does not join", async () => {
     const [servers, agents] = [machines("cp-"), machines("web-")];
@@ -64,7 +70,7 @@ describe('three servers and a pool under "Replace"', () => {
     expect(writes.acknowledged).toBeGreaterThan(0);
     expect(writes.lost).toEqual([]);
     expect([Math.min(...sizes), Math.max(...sizes)]).toEqual([3, 4]);
-    expect(hostNames()).toHaveLength(4);
+    await eventually("the old machines are gone", async () => hostNames().length === 4);
     expect(hostNames().filter((name) => old.includes(name))).toEqual([]);
     const now = await expectCluster(machines("cp-"), machines("web-"));
     expect(new Set(Object.values(await now.nodes(versionOf)))).toEqual(new Set([lab.versions[2]]));

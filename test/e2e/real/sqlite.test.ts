@@ -8,12 +8,17 @@ import { startWriter } from "../support/writer";
 test("a server on SQLite gets a snapshot under load before it upgrades, and the snapshot restores", async () => {
   expect(process.env.LAB_RELEASES, "the stand-in has no SQLite; set LAB_RELEASES and LAB_INSTALL_SCRIPT").toBeDefined();
   const lab = await startWatchedHosts({ servers: 1, agents: 0 });
-  const project = new Project({ ...labProps(lab), datastore: "sqlite" });
+  const project = new Project({
+    ...labProps(lab),
+    datastore: "sqlite",
+    manifests: { shop: "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: shop\n" },
+  });
   onTestFinished(() => project.remove());
   await project.deploy();
   const api = new Api(project.kubeconfig, [lab.servers[0].host]);
   const configMaps = "/api/v1/namespaces/kube-public/configmaps";
   await api.call("POST", configMaps, { metadata: { name: "before" } });
+  await eventually("k3s has applied the manifest", () => api.call("GET", "/api/v1/namespaces/shop"));
   const stopWriter = startWriter(api);
 
   const output = await project.deploy({ version: lab.versions[1] });
