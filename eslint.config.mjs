@@ -24,6 +24,7 @@ export default defineConfig(
   { ignores: ["dist", "cdktf.out"] },
   js.configs.recommended,
   ts.configs.recommended,
+  { rules: { curly: ["error", "multi-line"] } },
   { languageOptions: { globals: { process: "readonly", console: "readonly", URL: "readonly" } } },
   {
     files: ["lib/**/*.ts"],

@@ -46,8 +46,9 @@ function fail(error: unknown): void {
 
 async function main(): Promise<void> {
   const [command = "", name = ""] = (process.argv[2] ?? "").split(" ");
-  if (!Object.hasOwn(commands, command))
+  if (!Object.hasOwn(commands, command)) {
     throw new Failure("This file is started by Terraform. Use `cdktf deploy` or `terraform apply`.");
+  }
   await commands[command]!(name);
 }
 

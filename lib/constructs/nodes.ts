@@ -63,8 +63,9 @@ export class K3sAgentPool extends Construct {
       supplies: "agents",
       extend: (entry) => cluster.extend(entry),
       enrol: (member, list, entry) => {
-        if (list !== "agents")
+        if (list !== "agents") {
           throw new Error(`The pool "${this.node.path}" holds agents only. Use the cluster as the scope.`);
+        }
         this.members.push(member);
         described.push(entry.description);
         cluster.extend(entry);

@@ -28,10 +28,11 @@ export const rosters = new WeakMap<Construct, Roster>();
 /** The roster of the nearest cluster or pool around `scope`. */
 export function rosterOf(scope: Construct, kind: string): Roster {
   const owner = scope.node.scopes.findLast((construct) => rosters.has(construct));
-  if (!owner)
+  if (!owner) {
     throw new Error(
       `A ${kind} needs a K3sCluster as its scope, but got "${scope.node.path}". Pass the cluster as the first argument.`,
     );
+  }
   return rosters.get(owner)!;
 }
 

@@ -38,10 +38,11 @@ export function describeNode(
     return { name: props.name, description: snapshot(props) as object, dependsOn };
   }
   const own = ["host", "machineId", "privateAddress"].filter((key) => key in props);
-  if (own.length > 0)
+  if (own.length > 0) {
     throw new Error(
       `[${node.node.path}] With "Replace", \`machines.create\` gives ${own.join(" and ")}; take that out of the list.`,
     );
+  }
   const name = `${props.name}-${generation(supply, node.node.path)}`;
   const { dependsOn: more = [], ...machine } = supply.machines.create(new Construct(node, name), name);
   return {

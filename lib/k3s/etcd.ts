@@ -108,8 +108,9 @@ export class Etcd {
         session.close();
         stream.close();
       }, limitMs);
-      for (const event of ["response", "trailers"])
+      for (const event of ["response", "trailers"]) {
         stream.on(event, (headers: IncomingHttpHeaders) => (outcome = { ...outcome, ...headers }));
+      }
       stream.on("data", (chunk: Buffer) => chunks.push(chunk)).on("error", reject);
       stream.on("close", () => {
         clearTimeout(timer);

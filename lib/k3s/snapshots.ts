@@ -73,8 +73,9 @@ export async function saveSnapshot(host: Host, datastore: Datastore, version: st
   const dir = snapshotDir(datastore.config);
   const ours = (await host.run(listOurs(dir))).split("\n").filter(Boolean);
   const saved = ours.find((file) => file.startsWith(name));
-  if (!saved)
+  if (!saved) {
     throw new Failure(`no snapshot was written to ${dir}:\n${indent(stderr.trim().split("\n").slice(-5).join("\n"))}`);
+  }
   // The last one from another minor version is the only way back to that version.
   const wayBack = ours.find((file) => !file.includes(`Z-v1.${minorOf(version)}.`) && /Z-v1\./.test(file));
   const old = ours

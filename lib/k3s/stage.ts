@@ -104,8 +104,9 @@ export async function stageBinary(
 
   const listUrl = `${release}/sha256sum-${architecture.name}.txt`;
   const expected = checksumIn(await fetchText(host, installer, listUrl), architecture.binary);
-  if (!expected)
+  if (!expected) {
     throw new Failure(`${listUrl} lists no checksum for ${architecture.binary}. Check \`installer.artifactUrl\`.`);
+  }
   const part = `${STAGING_DIR}/k3s.part`;
   await host.run(sh`rm -f ${STAGING_DIR}/k3s-*`);
   await fetchTo(host, installer, url, part);

@@ -55,13 +55,10 @@ export function terraformProgram(): string {
 
 /** Terraform's arguments, where this system shows them. */
 export function terraformArguments(): string[] {
-  const given =
-    attempt(() => readFileSync(`/proc/${process.ppid}/cmdline`, "utf8").replaceAll("\0", " ")) ?? ps("args") ?? "";
+  const words = (text = ""): string[] => text.split(/[\s"']+/).filter(Boolean);
+  const argv = attempt(() => readFileSync(`/proc/${process.ppid}/cmdline`, "utf8"))?.split("\0") ?? words(ps("args"));
   const { TF_CLI_ARGS, TF_CLI_ARGS_apply, TF_CLI_ARGS_destroy } = process.env;
-  return [given, TF_CLI_ARGS, TF_CLI_ARGS_apply, TF_CLI_ARGS_destroy]
-    .join(" ")
-    .split(/[\s"']+/)
-    .filter(Boolean);
+  return [...argv.slice(1), ...[TF_CLI_ARGS, TF_CLI_ARGS_apply, TF_CLI_ARGS_destroy].flatMap((text) => words(text))];
 }
 
 /** Writes a private file in the stack's scratch folder. */

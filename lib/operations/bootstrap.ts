@@ -16,8 +16,9 @@ export async function bootstrap(deploy: Deploy): Promise<void> {
     // Under `Replace`, the cluster may live on the old machines alone.
     for (const old of deploy.fleet.servers.slice(deploy.servers.length)) {
       await deploy.fleet.host(old).reach();
-      if ((await deploy.fleet.observe(old)).datastore)
+      if ((await deploy.fleet.observe(old)).datastore) {
         return log(deploy.id, `found the cluster on ${old.name}; it is kept`);
+      }
     }
 
     const unseen = deploy.servers.filter((server) => server.paused).map(({ name }) => name);

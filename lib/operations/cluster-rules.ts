@@ -46,8 +46,9 @@ export function versionSkew(plans: readonly NodePlan[]): Finding[] {
       installs(plan) && version !== currentVersion(plan.facts)
         ? compareVersions(version, oldest) > 0
         : minorOf(version) > minorOf(oldest);
-    if (role === "agent" && leads)
+    if (role === "agent" && leads) {
       return [{ node, text: `${version} would be newer than a server's ${oldest}. Upgrade all servers first.` }];
+    }
     const lag = role === "server" ? 1 : minorOf(version) < 25 ? 2 : 3;
     if (newestMinor - minorOf(version) <= lag) return [];
     return [
@@ -95,7 +96,8 @@ export function unwelcomeJoiners(plans: readonly NodePlan[], old: readonly Sight
 /** v1.34 brings etcd 3.6, for which etcd asks that 3.5.26 has run first. */
 export function skipsEtcdStep({ node, facts, wanted, action }: NodePlan): boolean {
   const current = currentVersion(facts);
-  if (node.role !== "server" || facts.datastore !== "etcd" || action.kind !== "restart" || current === undefined)
+  if (node.role !== "server" || facts.datastore !== "etcd" || action.kind !== "restart" || current === undefined) {
     return false;
+  }
   return minorOf(wanted.version) === 34 && compareVersions(current, "v1.33.7+k3s3") < 0;
 }

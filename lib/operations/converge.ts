@@ -122,8 +122,9 @@ async function restart(deploy: Deploy, plan: NodePlan): Promise<void> {
     await complete(deploy, plan, change, { replaces, mayLackNetwork });
   } catch (error) {
     if (isDrained) undo.push(() => uncordon(fleet, node.name));
-    for (const step of undo)
+    for (const step of undo) {
       await step().catch((cause: unknown) => log(node.name, `could not clean up: ${messageOf(cause)}`));
+    }
     throw error;
   }
 }
@@ -133,8 +134,9 @@ async function confirm(deploy: Deploy, plan: NodePlan): Promise<void> {
   const { node, wanted, action, facts } = plan;
   const change = new Change(deploy, plan);
   const expected = { mayLackNetwork: deploy.bringsOwnNetwork };
-  if (action.kind === "repair")
+  if (action.kind === "repair") {
     await beforeAnyRestart(node, "was not repaired", async () => change.install(await stage(deploy, plan)));
+  }
   if (action.kind === "start") return complete(deploy, plan, change, { ...expected, replaces: await change.restart() });
   if (action.kind !== "none") return complete(deploy, plan, change, expected);
 
@@ -157,8 +159,9 @@ export async function converge(deploy: Deploy, plan: NodePlan, founding?: Config
   }
   const problems = refusals(plan, deploy.description.datastore ?? "etcd");
   if (problems.length > 0) throw new Failure(`${node.name} was not changed:\n${bullets(problems)}`);
-  if (action.kind === "none")
+  if (action.kind === "none") {
     return confirm(deploy, plan).then(() => log(node.name, `healthy on ${wanted.version}; no restart needed`));
+  }
 
   const start = Date.now();
   const headlines = {

@@ -37,8 +37,9 @@ export class Deploy {
     ]);
     for (const { config, env } of this.nodes) {
       for (const key of SECRET_KEYS) keepSecret(String(config[key] ?? ""));
-      for (const [name, value] of Object.entries({ ...description.installer?.env, ...env }))
+      for (const [name, value] of Object.entries({ ...description.installer?.env, ...env })) {
         if (SECRET_ENV.test(name)) keepSecret(value);
+      }
     }
   }
 
@@ -47,10 +48,11 @@ export class Deploy {
     const json = gunzipSync(Buffer.from(encoded, "base64")).toString();
     const input = runInputSchema.parse(parseJson(json));
     const problems = problemsIn(input.description);
-    if (problems.length > 0)
+    if (problems.length > 0) {
       throw new Failure(
         `${input.id}: Terraform gave values that cannot be used. Nothing was changed.\n${bullets(problems)}`,
       );
+    }
     const description = descriptionSchema.parse(input.description);
     const nodes = resolveNodes(description);
     const stored = nodes.some(({ slot }) => slot !== undefined) ? await storedMembers(input.id) : [];

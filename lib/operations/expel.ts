@@ -27,9 +27,10 @@ export async function deleteNode(fleet: Fleet, name: string): Promise<void> {
       return "the Node is being deleted";
     }),
   );
-  if (fault !== undefined)
+  if (fault !== undefined) {
     throw new Failure(
       `its Node could not be deleted: ${fault}. See its finalizers with \`kubectl get node ${name} -o yaml\`.`,
     );
+  }
   if (existed) log(name, "deleted the Node and its password");
 }

@@ -24,8 +24,9 @@ async function withPresentServers(member: Member): Promise<Member> {
 async function requireSuccessor(fleet: Fleet, { node }: Member, wanted: Wanted): Promise<void> {
   const successor = wanted.nodes.find(({ slot }) => slot === node.slot)!.name;
   const fault = checkReady(await fleet.withApi((api) => api.get<KubeNode>(nodePath(successor))), true);
-  if (fault !== undefined)
+  if (fault !== undefined) {
     throw new Failure(`its successor ${successor} is not in yet (${fault}). Deploy the whole stack.`);
+  }
 }
 
 async function leaveCluster(
@@ -52,8 +53,9 @@ export async function leave(stored: Member): Promise<void> {
   const wanted = readWanted(id);
   const reason = leaveReason(stored, wanted, isWholeDestroy(id));
   if (reason === "only machineId") return log(node.name, "it is still the same machine; nothing to do");
-  if (reason === "destroyed" && wanted.removalPolicy === "Retain")
+  if (reason === "destroyed" && wanted.removalPolicy === "Retain") {
     return log(node.name, 'left as it is, by removalPolicy: "Retain"');
+  }
   if (reason === "strategy changed") {
     throw new Failure(
       `${node.name} was not removed: changing \`upgradeStrategy\` would take all the old nodes out before a new one is in. Change it back. For agents, add a new pool and then remove the old one.`,

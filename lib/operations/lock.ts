@@ -56,8 +56,9 @@ export class Lock {
   /** Call it before a disruption: a runner that was suspended may have lost the lock. */
   async confirm(): Promise<void> {
     const rival = await waitFor({ subject: this.fleet.id, seconds: 5 }, () => this.claimAll());
-    if (rival !== undefined)
+    if (rival !== undefined) {
       throw new Failure(`this deploy was held up and lost its lock: ${rival}. Deploy again when that has ended.`);
+    }
   }
 
   /** Leaves the lock to this Terraform process's next runner. If none comes, it lapses. */

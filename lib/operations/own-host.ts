@@ -18,8 +18,9 @@ export async function ownHost(fleet: Fleet, { node, owner }: Member): Promise<Fa
     await fleet.host(node).reach(Math.min(REACH_SECONDS, node.ssh.connectTimeoutSeconds ?? REACH_SECONDS));
   } catch (error) {
     // A host that turns the login down is not gone.
-    if (error instanceof LoginRefused || !(error instanceof ConnectionError || error instanceof HostKeyChanged))
+    if (error instanceof LoginRefused || !(error instanceof ConnectionError || error instanceof HostKeyChanged)) {
       throw error;
+    }
     log(node.name, `warning: its host is left as it is: ${messageOf(error).split(". ")[0]}`);
     return undefined;
   }

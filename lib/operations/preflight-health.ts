@@ -99,11 +99,12 @@ export async function checkHealth(deploy: Deploy, plans: readonly NodePlan[]): P
     const { node, action } = plan;
     if (action.kind === "restart") needPeers.push(plan);
     if (action.kind === "restart" || disturbed.length === 0) log(node.name, `is unhealthy: ${faults[i]}`);
-    else
+    else {
       findings.push({
         node: node.name,
         text: `it is unhealthy (${faults[i]}), and this deploy would restart healthy nodes. Repair it, remove it, or set \`paused: true\` on it.`,
       });
+    }
   }
 
   const via = healthyServers.find(({ facts }) => facts.datastore === "etcd");

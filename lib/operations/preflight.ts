@@ -73,10 +73,11 @@ async function snapshotFirst(
   if (!replacesServers && !servers.some(({ action }) => action.kind === "restart")) return;
   const others = servers.filter((plan) => hasJoined(plan.facts) && !healthyServers.includes(plan));
   await takeSnapshot(deploy, [...healthyServers, ...old, ...others]).catch((error: unknown) => {
-    if (isWhole)
+    if (isWhole) {
       throw new Failure(
         `${deploy.id}: no node was restarted, since the snapshot before it failed. Fix that and deploy again.\n${messageOf(error)}`,
       );
+    }
     log(
       deploy.id,
       `warning: no snapshot could be taken (${messageOf(error)}); going on, since this deploy may be the repair`,

@@ -36,11 +36,12 @@ async function warnOfExpiry({ fleet, servers }: Deploy): Promise<void> {
     servers.map(async (server) => {
       const { cert } = await readIdentity(fleet.host(server), (await fleet.recall(server)).dataDir, "admin");
       const days = Math.floor((Date.parse(new X509Certificate(cert).validTo) - Date.now()) / DAY_MS);
-      if (days < RENEWABLE_DAYS)
+      if (days < RENEWABLE_DAYS) {
         log(
           server.name,
           `warning: its certificates end in ${days} days. A restart renews them: set rollout.restartAfter to now, and deploy`,
         );
+      }
     }),
   );
 }
@@ -49,13 +50,15 @@ async function warnOfExpiry({ fleet, servers }: Deploy): Promise<void> {
 export async function ready(deploy: Deploy): Promise<void> {
   const { id, nodes } = deploy;
   await deploy.locked(async () => {
-    if (deploy.servers.every((server) => server.paused))
+    if (deploy.servers.every((server) => server.paused)) {
       return log(id, "every server is paused, so the cluster was not checked");
+    }
     const faults = await waitFor({ subject: id, seconds: 60, everyMs: 500 }, () => faultsOf(deploy));
-    if (faults !== undefined)
+    if (faults !== undefined) {
       throw new Failure(
         `${id}: every step is done, but the cluster is not healthy: ${faults}. Repair that and deploy again.`,
       );
+    }
     await disarmFounder(deploy);
     await warnOfExpiry(deploy);
     const held = nodes.filter((node) => node.heldBy);

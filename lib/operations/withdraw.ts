@@ -62,10 +62,11 @@ async function refuseMassReplacement({ fleet, member }: Withdrawal): Promise<voi
   leaveNote(topic, member.node.name);
   await sleep(GATHER_MS);
   const replaced = notesOn(topic).sort();
-  if (replaced.length > 1)
+  if (replaced.length > 1) {
     throw new Failure(
       `Terraform is about to replace the machines of ${replaced.join(", ")} at once, which would lose the cluster. ${ONE_AT_A_TIME}`,
     );
+  }
 }
 
 async function drainIfReady({ fleet, isReachable, member: { node, drain: options } }: Withdrawal): Promise<void> {
@@ -88,7 +89,6 @@ async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode): Promise<void> 
   const obstacle = await waitFor({ subject: name, seconds: GUARD_SECONDS }, async () => {
     const members = await surveyEtcd(fleet, via);
     own = members.find(({ node }) => node === name);
-
     return (
       obstacleToLeaving(withdrawal, members) ??
       ((await handOver(members, name, withdrawal.staying)) ? "etcd's leadership is moving" : undefined)
@@ -97,10 +97,11 @@ async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode): Promise<void> 
   if (obstacle !== undefined) throw new Failure(obstacle);
   if (!own) return;
   if (!isReachable) {
-    if (own.isServing)
+    if (own.isServing) {
       throw new Failure(
         "its etcd member is alive, but its host cannot be reached, and it would join again by itself. Restore SSH access, or switch the machine off.",
       );
+    }
     return removeMember(fleet, own, via);
   }
   // A removed server joins again at its next start, which systemd would supply.

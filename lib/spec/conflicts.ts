@@ -111,11 +111,13 @@ function strategyProblems(cluster: Description, nodes: readonly NodeSpec[]): Pro
   const groups = [{ path: [], value: cluster }, ...place(["agentPools"], cluster.agentPools)];
   return groups.flatMap(({ path, value }): Problem[] => {
     const problem = (prop: string, message: string): Problem[] => [{ path: [...path, prop], message, hideValue: true }];
-    if (value.upgradeStrategy !== "Replace")
+    if (value.upgradeStrategy !== "Replace") {
       return value.machines ? problem("machines", 'does nothing without `upgradeStrategy: "Replace"`') : [];
+    }
     if (value.machines === undefined) return problem("machines", 'is required with "Replace"');
-    if (!("name" in value) && cluster.datastore === "sqlite")
+    if (!("name" in value) && cluster.datastore === "sqlite") {
       return problem("upgradeStrategy", '"Replace" needs a datastore that a second server can join; use "etcd"');
+    }
     const held = nodes.find(
       (node) => node.heldBy && ("name" in value ? node.pool === value.name : node.role === "server"),
     );

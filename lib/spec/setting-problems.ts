@@ -24,15 +24,18 @@ export function configProblems(
   return Object.entries(config ?? {}).flatMap(([key, value]): Problem[] => {
     const problem = (message: string, hideValue = true): Problem[] => [{ path: [...path, key], message, hideValue }];
     if (RESERVED_KEYS.has(key)) return problem(`cannot be set: ${RESERVED_KEYS.get(key)}; remove it`);
-    if (onAgents && isServerOnly(key))
+    if (onAgents && isServerOnly(key)) {
       return problem("is for servers only, and would stop an agent from starting; move it to `serverConfig`");
+    }
     if (isToken?.(value)) return [];
-    if (isToken && SECRET_KEYS.includes(key))
+    if (isToken && SECRET_KEYS.includes(key)) {
       return problem(
         "is a secret, and a literal would be in the synthesized JSON; pass a sensitive Terraform variable",
       );
-    if (key === "node-label" && itemsOf(value).some(stopsKubelet))
+    }
+    if (key === "node-label" && itemsOf(value).some(stopsKubelet)) {
       return problem("has a label that the kubelet refuses to start with; move it to `labels`", false);
+    }
     if (
       key === "data-dir" &&
       !/^(\/[\w.@+-]+){2,}$|^\/(?!(bin|boot|dev|etc|home|lib|mnt|opt|proc|root|run|srv|sys|tmp|usr|var)$)[\w-]+$/.test(
@@ -41,8 +44,9 @@ export function configProblems(
     ) {
       return problem("must be the absolute path of a folder for k3s alone, with no space and no '/' at the end", false);
     }
-    if (key === "https-listen-port" && !(/^\d+$/.test(String(value)) && Number(value) > 0 && Number(value) < 65_535))
+    if (key === "https-listen-port" && !(/^\d+$/.test(String(value)) && Number(value) > 0 && Number(value) < 65_535)) {
       return problem("must be a port from 1 to 65534", false);
+    }
     return [];
   });
 }
@@ -55,8 +59,9 @@ export const RESERVED_INSTALLER_ENV =
 
 export function envProblems(path: Path, env: Description["env"], reserved: RegExp, isToken?: IsToken): Problem[] {
   return Object.entries(env ?? {}).flatMap(([key, value]): Problem[] => {
-    if (reserved.test(key))
+    if (reserved.test(key)) {
       return [{ path: [...path, key], message: "cannot be set here; use the props and `config` instead" }];
+    }
     return literalSecret([...path, key], value, SECRET_ENV.test(key), isToken);
   });
 }

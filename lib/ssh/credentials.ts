@@ -37,8 +37,9 @@ export function credentialsFor(
         const key = parse(path);
         return key instanceof Error ? [] : [{ path, key }];
       });
-    if (keys.length === 0 && !agent)
+    if (keys.length === 0 && !agent) {
       throw new Hopeless("there is no key to log in with. Set ssh.privateKeyFile, or start an SSH agent.");
+    }
     return {
       methods: [...byAgent, ...keys.map(({ key }): AnyAuthMethod => ({ type: "publickey", username, key }))],
       tried: [...(agent ? ["the SSH agent's keys"] : []), ...keys.map(({ path }) => path)].join(" or "),
@@ -52,12 +53,14 @@ export function credentialsFor(
   } catch (error) {
     throw new Hopeless(messageOf(error));
   }
-  if (!(key instanceof Error) && key.isPrivateKey())
+  if (!(key instanceof Error) && key.isPrivateKey()) {
     return { methods: [{ type: "publickey", username, key }], tried: path };
-  if (!(key instanceof Error))
+  }
+  if (!(key instanceof Error)) {
     throw new Hopeless(
       `ssh.privateKeyFile: ${path} is a public key. Name the private key, usually the same file without ".pub".`,
     );
+  }
   if (!ENCRYPTED.test(key.message)) {
     throw new Hopeless(
       `ssh.privateKeyFile: ${path} is not a private key in OpenSSH's or the traditional PEM format (${key.message}). \`ssh-keygen -p -f\` converts others.`,

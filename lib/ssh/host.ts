@@ -42,8 +42,9 @@ export class Host {
       },
     );
     if (fault === undefined) return;
-    if (last instanceof LoginRefused)
+    if (last instanceof LoginRefused) {
       throw new LoginRefused(`${fault} (tried for ${seconds} s). Check \`ssh.user\` and the key.`);
+    }
     throw new ConnectionError(
       `${fault} (tried for ${seconds} s). Check its \`host\` and \`ssh\`. To deploy around a host that is offline, set \`paused: true\` on it.`,
     );
@@ -62,8 +63,9 @@ export class Host {
   /** Runs a script and returns what it printed. */
   async run(script: Script, seconds?: number): Promise<string> {
     const { code, stdout, stderr } = await this.attempt(script, seconds);
-    if (code !== 0)
+    if (code !== 0) {
       throw new Failure(`a command on the host failed with exit code ${code}:\n${indent(stderr || stdout)}`);
+    }
     return stdout;
   }
 
@@ -79,8 +81,9 @@ export class Host {
       );
     });
     clearTimeout(timer);
-    if (code !== 0)
+    if (code !== 0) {
       throw new Failure(`the upload to ${path} failed: ${said.split("\n")[0] || "the SSH connection was lost"}`);
+    }
   }
 
   /** A file's content. It ends early on a fault, so compare checksums. */

@@ -61,11 +61,11 @@ export class Shell {
       }, seconds * 1000);
       this.onChange = (): void => {
         const code = new RegExp(`${end}(\\d+)\\n`).exec(this.stdout)?.[1];
-        if (code !== undefined && this.stderr.includes(end))
+        if (code !== undefined && this.stderr.includes(end)) {
           resolve({ code: Number(code), stdout: between(this.stdout), stderr: between(this.stderr) });
-        else if (!this.isOpen)
+        } else if (!this.isOpen) {
           reject(this.stdout.includes(begin) ? new ConnectionError("the SSH connection was lost") : this.whyNoShell());
-        else return;
+        } else return;
         clearTimeout(timer);
       };
       // The braces make the shell read the whole script before it runs any, so a lost connection cannot cut it short.
@@ -86,10 +86,11 @@ export class Shell {
 
   private whyNoShell(): Error {
     const said = (this.stderr.trim() || this.stdout.trim()).split("\n").at(-1)!;
-    if (/sudo/.test(said))
+    if (/sudo/.test(said)) {
       return new Hopeless(
         `the SSH user cannot become root (${said}). Log in as root, or give the user password-less sudo.`,
       );
+    }
     return new ConnectionError(said === "" ? "the SSH connection was lost" : `the host gave no shell: ${said}`);
   }
 }

@@ -76,8 +76,9 @@ async function demo(dir: string): Promise<void> {
   console.log(`Upgrade: ${seconds(upgradeEnd - upgradeStart)}`);
   console.log(`Writes: ${acknowledged} acknowledged, ${lost.length} lost`);
   console.log(`Longest gap between successful writes: ${(longestGapMs / 1000).toFixed(2)} s`);
-  if (lost.length > 0 || Object.values(versions).some((version) => version !== to))
+  if (lost.length > 0 || Object.values(versions).some((version) => version !== to)) {
     throw new Error("The upgrade went wrong.");
+  }
 }
 
 const dir = mkdtempSync(join(tmpdir(), "cdktf-k3s-demo-"));

@@ -32,8 +32,9 @@ describe("a single server", () => {
     const source = new Project({ ...project.props, ...change });
     await source.synth();
     const copy = join(elsewhere, program);
-    for (const name of ["cdk.tf.json", "assets"])
+    for (const name of ["cdk.tf.json", "assets"]) {
       cpSync(join(source.stackDir, name), join(copy, name), { recursive: true });
+    }
     await succeeds(start([program, "init", "-backend-config=path=terraform.tfstate"], copy));
     source.remove();
     const output = await succeeds(start([program, "apply", "-auto-approve", "-no-color"], copy));
@@ -62,8 +63,9 @@ describe("a single server", () => {
   test("plans nothing from another checkout, and its outputs stay known while an upgrade is planned", async () => {
     const other = new Project(project.props, withOutputs);
     onTestFinished(() => other.remove());
-    for (const file of ["terraform.main.tfstate", "kubeconfig.yaml"])
+    for (const file of ["terraform.main.tfstate", "kubeconfig.yaml"]) {
       cpSync(join(project.dir, file), join(other.dir, file));
+    }
     expect(await other.plansNothing()).toBe(true);
 
     const outputs = JSON.parse(await succeeds(other.terraform(["output", "-json"])));

@@ -22,8 +22,9 @@ function commitSources() {
     cwd: REPO,
     encoding: "utf8",
   });
-  for (const file of files.split("\0").filter((name) => name && existsSync(join(REPO, name))))
+  for (const file of files.split("\0").filter((name) => name && existsSync(join(REPO, name)))) {
     cpSync(join(REPO, file), join(dir, file));
+  }
   const git = (...args) =>
     execFileSync("git", ["-c", "user.name=test", "-c", "user.email=test@example.com", ...args], { cwd: dir });
   git("init", "-q");

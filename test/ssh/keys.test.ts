@@ -51,8 +51,9 @@ test("the file of host keys holds after a Windows editor, and a damaged line is 
 test("a private key works as people save it", () => {
   const key = pair().private;
 
-  for (const saved of [key, `\ufeff\n${key.replaceAll("\n", " \r\n")}\n\n`, Buffer.from(`\ufeff${key}`, "utf16le")])
+  for (const saved of [key, `\ufeff\n${key.replaceAll("\n", " \r\n")}\n\n`, Buffer.from(`\ufeff${key}`, "utf16le")]) {
     expect(login(saved).type).toBe("publickey");
+  }
 });
 
 test("a key that cannot be used is named for what it is", () => {

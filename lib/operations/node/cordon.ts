@@ -17,11 +17,12 @@ export async function patchNode(
     fleet.withApi(async (api) => {
       const node = await api.get<KubeNode>(nodePath(name));
       const patch = node && change(node);
-      if (patch)
+      if (patch) {
         await api.patch(nodePath(name), {
           ...patch,
           metadata: { ...patch.metadata, resourceVersion: node.metadata.resourceVersion },
         });
+      }
       return patch !== undefined;
     }),
   );

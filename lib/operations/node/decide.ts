@@ -55,10 +55,11 @@ function filesMatch({ binaryVersion, configFile, env, unitFlags }: Facts, wanted
 export function decide(facts: Facts, wanted: Runtime, maxAgeMs: number = Infinity): Action {
   const restart = (reason: string): Action => ({ kind: "restart", reason });
   if (!hasJoined(facts)) return { kind: "join" };
-  if (isForeign(facts))
+  if (isForeign(facts)) {
     return restart(
       `adopting ${facts.binaryVersion ?? "k3s"}${facts.binaryVersion === wanted.version ? "" : ` → ${wanted.version}`}`,
     );
+  }
 
   const { record, service } = facts;
   const running = runningRuntime(facts);

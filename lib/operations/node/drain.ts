@@ -25,8 +25,9 @@ function isWorkload(pod: Pod): boolean {
 
 export function reasonToStay(pod: Pod, options: Drain): string | undefined {
   if (controllerOf(pod) === undefined) return "no controller would make it again";
-  if (!options.deleteEmptyDirData && pod.spec.volumes?.some((volume) => volume.emptyDir))
+  if (!options.deleteEmptyDirData && pod.spec.volumes?.some((volume) => volume.emptyDir)) {
     return "it has emptyDir data; see deleteEmptyDirData";
+  }
   return undefined;
 }
 
@@ -89,8 +90,9 @@ export async function drain(fleet: Fleet, name: string, options: Drain, purpose:
 
   await cordon(fleet, name);
   log(name, `cordoned; evicting ${leaving.length} ${leaving.length === 1 ? "pod" : "pods"}`);
-  for (const pod of pods.filter((other) => !mustGo(other)))
+  for (const pod of pods.filter((other) => !mustGo(other))) {
     log(name, `${nameOf(pod)} stays: ${reasonToStay(pod, options)}`);
+  }
   const seconds = options.timeoutSeconds ?? 300;
   const blocked = await waitFor({ subject: name, seconds, everyMs: 500 }, () =>
     fleet.withApi(async (api) => {

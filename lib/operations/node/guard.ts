@@ -33,8 +33,9 @@ const ONLY_SERVER = "this is the only server, so the API is down until it is bac
 function verdict(members: readonly MemberHealth[]): string {
   const voters = votersOf(members);
   if (voters.length === 1) return ONLY_SERVER;
-  if (voters.length === 2)
+  if (voters.length === 2) {
     return "two servers have no majority without each other, so the API is down until this one is back; pods keep running";
+  }
   return `etcd: ${voters.filter(({ fault }) => fault === undefined).length} of ${voters.length} members healthy, safe to restart`;
 }
 
@@ -55,17 +56,20 @@ export async function guard(deploy: Deploy, node: NodeSpec, when: "early" | "fin
     async () => {
       const members = await surveyEtcd(fleet, node);
       hasServed ||= members.some((member) => member.node === node.name && member.isServing);
-      if (votersOf(members).length > 2 && !survivesStop(members, node.name))
+      if (votersOf(members).length > 2 && !survivesStop(members, node.name)) {
         return `${describeFaults(members, node.name)}, so etcd would lose its majority`;
-      if (when === "final" && (await handOver(members, node.name, heirsOf(deploy, node))))
+      }
+      if (when === "final" && (await handOver(members, node.name, heirsOf(deploy, node)))) {
         return "etcd's leadership is moving";
+      }
       say(verdict(members));
       return undefined;
     },
   );
   if (obstacle === undefined) return;
 
-  if (!hasServed && (await servesNothing(fleet, node)))
+  if (!hasServed && (await servesNothing(fleet, node))) {
     return say("it serves neither etcd nor the API, so a restart takes nothing away");
+  }
   throw new Failure(`${obstacle}. Bring that server back, or remove it from \`servers\`, and deploy again.`);
 }

@@ -43,12 +43,14 @@ export function checkKubelet(
   const started = service.nowMs - service.ageMs;
   const reported = node.status.nodeInfo?.kubeletVersion;
   const renewed = Date.parse(lease?.spec.renewTime ?? "");
-  if (expected.version !== undefined && reported !== expected.version)
+  if (expected.version !== undefined && reported !== expected.version) {
     return `the kubelet reports ${reported}, not ${expected.version}`;
+  }
   if (!(renewed >= started)) return "the kubelet has not renewed its Lease since it started";
   if (service.nowMs - renewed > LEASE_MS) return "the kubelet has stopped renewing its Lease";
-  if (!(Date.parse(readyCondition(node)?.lastHeartbeatTime ?? "") >= started))
+  if (!(Date.parse(readyCondition(node)?.lastHeartbeatTime ?? "") >= started)) {
     return "the kubelet has not posted its status since it started";
+  }
   return checkReady(node, expected.mayLackNetwork);
 }
 
@@ -78,8 +80,9 @@ export async function checkNode(
   if (node.role === "agent") return fleet.withApi(kubelet);
 
   const api = await fleet.apiOn(node);
-  if (description.datastore !== "sqlite")
+  if (description.datastore !== "sqlite") {
     await named("its etcd member is not a healthy voter", (await fleet.etcdOn(node)).serving());
+  }
   await named("its /readyz fails", api.readyz());
   return hasKubelet(node) ? kubelet(api) : undefined;
 }

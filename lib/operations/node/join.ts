@@ -44,17 +44,19 @@ async function makeRoomInEtcd({ fleet }: Deploy, node: NodeSpec, facts: Facts, v
     const earlier = members.find(
       (member) => member.node === node.name && (member.name !== facts.memberName || facts.hasTombstone),
     );
-    if (earlier?.isServing)
+    if (earlier?.isServing) {
       throw new Hopeless(
         `another machine, at ${earlier.address}, is still the etcd member ${node.name}. Stop it, or give this one a new name.`,
       );
+    }
     if (earlier) await removeMember(fleet, earlier, via);
     return describeFaults(members, node.name) || undefined;
   });
-  if (obstacle !== undefined)
+  if (obstacle !== undefined) {
     throw new Failure(
       `${obstacle}, and etcd takes no new member meanwhile. Bring that server back, or remove it from \`servers\`.`,
     );
+  }
 }
 
 /** Deletes the Node and password of an earlier machine of this name, once it is plain that it is gone. */

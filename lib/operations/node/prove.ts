@@ -20,8 +20,9 @@ export async function prove(deploy: Deploy, node: NodeSpec, expected: Expectatio
     // Our own restart sets the counter back.
     fewestRestarts = Math.min(fewestRestarts, service.restarts);
     const crashes = service.restarts - fewestRestarts;
-    if (crashes >= (isCrowd ? CRASHES_IN_A_CROWD : CRASHES))
+    if (crashes >= (isCrowd ? CRASHES_IN_A_CROWD : CRASHES)) {
       throw new Hopeless(`k3s exited ${crashes} times after it was started`);
+    }
     return checkNode(deploy, node, service, expected);
   });
   if (fault !== undefined) throw new Failure(`after ${seconds} s, ${fault}`);

@@ -63,8 +63,9 @@ export async function recordChange(host: Host, record: HostRecord): Promise<void
 
 /** Notes the state that manages the host from now on, as after a lost state, and changes nothing else. */
 export async function recordOwner(host: Host, record: HostRecord | undefined, owner: string): Promise<void> {
-  if (record && record.cluster !== owner)
+  if (record && record.cluster !== owner) {
     await host.run(writeFile(RECORD_FILE, JSON.stringify({ ...record, cluster: owner })));
+  }
 }
 
 /** Records that any later process starts from the new files, and returns the present one. */

@@ -16,20 +16,24 @@ export const JOIN_KEYS: readonly string[] = ["server", "token", "token-file", "c
 function identity({ node, facts }: NodePlan, datastore: string): string[] {
   const name =
     facts.record?.node ?? (isForeign(facts) ? String(facts.settings["node-name"] ?? facts.hostname) : node.name);
-  if (facts.hasOtherRole)
+  if (facts.hasOtherRole) {
     return [
       `it runs k3s, but not as ${node.role === "server" ? "a server" : "an agent"}. List it under its own role, or uninstall k3s there.`,
     ];
+  }
   if (!hasJoined(facts)) return [];
   if (name !== node.name) return [`its host is already the node "${name}". Use that name, or check \`host\`.`];
-  if (facts.settings["datastore-endpoint"] !== undefined)
+  if (facts.settings["datastore-endpoint"] !== undefined) {
     return ["it uses an external datastore, which is not supported."];
-  if (isOn(facts.settings["disable-etcd"]) || isOn(facts.settings["disable-apiserver"]))
+  }
+  if (isOn(facts.settings["disable-etcd"]) || isOn(facts.settings["disable-apiserver"])) {
     return ["it has a split role, which is not supported."];
-  if (node.role === "server" && facts.datastore !== datastore)
+  }
+  if (node.role === "server" && facts.datastore !== datastore) {
     return [
       `it keeps its data in ${facts.datastore}, and a datastore is never converted. Set \`datastore: "${facts.datastore}"\`.`,
     ];
+  }
   return [];
 }
 

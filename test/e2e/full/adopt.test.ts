@@ -16,8 +16,9 @@ describe("a cluster that was installed by hand", () => {
   let lab, project, expectCluster, server, agent, names;
   const balancer = createServer((client) => {
     const upstream = connect(6443, server.host);
-    for (const socket of [client, upstream])
+    for (const socket of [client, upstream]) {
       socket.on("error", () => undefined).on("close", () => [client, upstream].forEach((end) => end.destroy()));
+    }
     client.pipe(upstream).pipe(client);
   });
 

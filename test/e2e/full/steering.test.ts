@@ -151,8 +151,9 @@ describe("steering a server and four agents", () => {
   });
 
   test("a drained rollout keeps a ready pod of a Deployment with a budget, and someone else's cordon", async () => {
-    for (const name of ["agent-1", "agent-2"])
+    for (const name of ["agent-1", "agent-2"]) {
       await api.call("PATCH", `/api/v1/nodes/${name}`, { metadata: { labels: { shop: "yes" } } });
+    }
     await api.call("PATCH", "/api/v1/nodes/agent-4", { spec: { unschedulable: true } });
     const before = await runDeployment(api, "shop", 2, { nodeSelector: { shop: "yes" } });
     await api.call("POST", "/apis/policy/v1/namespaces/default/poddisruptionbudgets", {

@@ -32,8 +32,9 @@ export function start(argv: readonly string[], cwd: string, env: NodeJS.ProcessE
   for (const stream of [child.stdout, child.stderr]) {
     stream.setEncoding("utf8").on("data", (text: string) => {
       output += text;
-      if (process.env.E2E_LOG)
+      if (process.env.E2E_LOG) {
         appendFileSync(process.env.E2E_LOG, text.replace(/^(?=.)/gm, `${new Date().toISOString().slice(11, 21)} `));
+      }
       for (const watcher of watchers) watcher();
     });
   }
