@@ -64,6 +64,7 @@ describe("three servers and two agents", () => {
 
     const [writes, seen] = [await stopWriter(), await starts()];
     expect(namesIn(seen)).toEqual(names);
+    expect(seen.map(({ wasStopped }) => wasStopped)).toEqual(names.map(() => true));
     expect(mostDownTogether(seen)).toBe(1);
     expect(seen.slice(0, 3).map((start) => start.stoppedAsLeader)).toEqual([false, false, false]);
     expect(await api.nodes(versionOf)).toEqual(all(lab.versions[1]));

@@ -103,7 +103,7 @@ describe("a rollout on three servers and an agent", () => {
     const output = await fails(deploy);
 
     expect(output).toMatch(/server-1 was not restarted: server-3 is down .* etcd would lose its majority/);
-    expect(await starts()).toEqual([]);
+    expect((await starts()).filter(({ wasStopped }) => wasStopped)).toEqual([]);
     expect(await run("server-1", "k3s --version; ls /run/go 2>&1 || :")).toMatch(
       new RegExp(`${lab.versions[0].replace("+", "\\+")}[^]*No such file`),
     );

@@ -9,7 +9,7 @@ export async function run(name: string, line: string, input?: string): Promise<s
 // systemd itself notes each start, stop and exit of k3s. Just before a stop, it also asks etcd whether it leads.
 const SPY = `#!/bin/sh
 [ "$1" != stop ] || leads=$(curl -sm 2 http://127.0.0.1:2381/metrics | sed -n 's/^etcd_server_is_leader //p')
-echo "$1 $(date +%s%3N) $leads" >> /var/log/k3s-events
+echo "$1 $(date +%s%3N) $leads $MAINPID" >> /var/log/k3s-events
 [ "$1" != start ] || [ ! -e /etc/k3s-broken ]
 `;
 const DROP_IN = `[Service]
@@ -49,6 +49,8 @@ export interface Start {
   readonly downAt: number;
   /** When systemd heard that it was ready. */
   readonly upAt: number;
+  /** Whether someone stopped the process before it. A real server can also exit by itself during an election. */
+  readonly wasStopped: boolean;
   readonly stoppedAsLeader: boolean | undefined;
 }
 
@@ -59,13 +61,21 @@ export function recordStarts(names: readonly string[]): () => Promise<Start[]> {
     const events = (await run(name, "cat /var/log/k3s-events"))
       .split("\n")
       .map((line) => line.split(" "))
-      .map(([kind, at, leads]) => ({ kind, at: Number(at), leads }))
+      .map(([kind, at, leads, pid]) => ({ kind, at: Number(at), leads, pid }))
       .filter(({ at }) => at >= since);
     return events.flatMap(({ kind, at }, i) => {
       const stop = events[i - 1]?.kind === "stop" ? events[i - 1] : undefined;
       const upAt = events[i + 1]?.kind === "up" ? events[i + 1]!.at : Infinity;
       return kind === "start"
-        ? [{ name, downAt: stop?.at ?? at, upAt, stoppedAsLeader: stop?.leads ? stop.leads === "1" : undefined }]
+        ? [
+            {
+              name,
+              downAt: stop?.at ?? at,
+              upAt,
+              wasStopped: Boolean(stop?.pid),
+              stoppedAsLeader: stop?.leads ? stop.leads === "1" : undefined,
+            },
+          ]
         : [];
     });
   };
