@@ -6,11 +6,12 @@ export type {
   InstallerOptions,
   K3sAgentPoolProps,
   K3sClusterProps,
-  K3sConfig,
   K3sNodeProps,
   K3sSlotProps,
   Machine,
   MachineOptions,
   RolloutOptions,
-  SshOptions,
 } from "./constructs/props";
+export type * from "./constructs/config-props";
+export type * from "./constructs/secret-props";
+export type * from "./constructs/ssh-props";

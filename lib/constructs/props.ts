@@ -1,31 +1,7 @@
-import type { IResolvable, ITerraformDependable } from "cdktf";
+import type { ITerraformDependable } from "cdktf";
 import type { Construct } from "constructs";
-
-/** Keys and values of k3s's own `config.yaml`. A later layer's scalar wins, and its lists append. */
-export type K3sConfig = Readonly<
-  Record<string, string | number | boolean | IResolvable | readonly (string | number)[] | undefined>
->;
-
-/** How to log in to a host. */
-export interface SshOptions {
-  /**
-   * Root, or a user with password-less `sudo`.
-   * @default "root"
-   */
-  readonly user?: string;
-  /** @default 22 */
-  readonly port?: number;
-  /**
-   * The private key. `~` is your home folder, and a relative path starts at the project.
-   * @default - the SSH agent's keys, then id_ed25519, id_ecdsa and id_rsa in ~/.ssh
-   */
-  readonly privateKeyFile?: string;
-  /**
-   * How long to wait, in seconds, for a host to accept the login. A new machine needs time to boot.
-   * @default 120
-   */
-  readonly connectTimeoutSeconds?: number;
-}
+import type { K3sConfig } from "./config-props";
+import type { SshOptions } from "./ssh-props";
 
 /** Where the install script and the binaries come from. */
 export interface InstallerOptions {

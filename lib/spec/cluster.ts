@@ -1,6 +1,7 @@
 import { splitAddress } from "./address";
 import { asList, type Config, mergeConfigs } from "./config";
 import type { Description, NodeDescription, PoolDescription } from "./description";
+import { mergeSsh, type Ssh } from "./ssh";
 
 export type Role = "server" | "agent";
 export type Strings = Readonly<Record<string, string>>;
@@ -17,7 +18,7 @@ export interface Access {
   readonly slot?: string;
   readonly host: string;
   readonly machineId?: string;
-  readonly ssh: NonNullable<Description["ssh"]>;
+  readonly ssh: Ssh;
   /** The host is never contacted. */
   readonly paused?: boolean;
 }
@@ -66,7 +67,7 @@ export function inheritedBy(cluster: Description, role: Role, pool?: PoolDescrip
     env: { ...cluster.env, ...pool?.env },
     labels: { ...pool?.labels },
     taints: pool?.taints ?? [],
-    ssh: { ...cluster.ssh, ...pool?.ssh },
+    ssh: mergeSsh(cluster.ssh, pool?.ssh),
     hooks: { ...cluster.hooks, ...pool?.hooks },
     rollout: { ...rollout, drain },
   };
@@ -81,7 +82,7 @@ function resolveNode(inherited: Inherited, node: NodeDescription, heldBy: string
     labels: { ...inherited.labels, ...node.labels },
     annotations: { ...node.annotations },
     taints: [...inherited.taints, ...(node.taints ?? [])],
-    ssh: { ...inherited.ssh, ...node.ssh },
+    ssh: mergeSsh(inherited.ssh, node.ssh),
     hooks: { ...inherited.hooks, ...node.hooks },
     heldBy: node.paused ? "paused" : inherited.rollout.paused ? "rollout.paused" : heldBy,
   };

@@ -3,6 +3,7 @@ import { effectiveValue, SHARED_KEYS } from "./config";
 import type { Description, NodeDescription } from "./description";
 import type { IsToken, Path, Problem } from "./problems";
 import { configProblems, envProblems, literalSecret, RESERVED_ENV, RESERVED_INSTALLER_ENV } from "./setting-problems";
+import { endpointOf, sshProblems } from "./ssh";
 import { compareVersions, VERSION_PATTERN } from "./version";
 
 interface Placed<T> {
@@ -55,6 +56,7 @@ function layerProblems(cluster: Description, isToken?: IsToken): Problem[] {
         isToken,
       ),
       ...envProblems([...path, "env"], value.env, RESERVED_ENV, isToken),
+      ...sshProblems([...path, "ssh"], value.ssh, isToken),
     ]),
   ];
 }
@@ -138,11 +140,7 @@ export function conflictsIn(cluster: Description, isToken?: IsToken): Problem[] 
   const sharedSqlite = cluster.datastore === "sqlite" && servers.length > 1;
   return [
     ...repeated(placed, "name", (node) => node.slot ?? node.name),
-    ...repeated(
-      placed,
-      "host",
-      (node, i) => node.host && `${String(node.host).toLowerCase()} ${nodes[i]!.ssh.port ?? 22}`,
-    ),
+    ...repeated(placed, "host", (node, i) => node.host && endpointOf(node.host, nodes[i]!.ssh)),
     ...repeated(placed, "privateAddress", (node) => node.privateAddress),
     ...repeated(place(["agentPools"], cluster.agentPools), "name", (pool) => pool.name),
     ...layerProblems(cluster, isToken),

@@ -2,6 +2,8 @@ import { isIP } from "node:net";
 import { gzipSync } from "node:zlib";
 import { z } from "zod";
 import { isHost, splitAddress } from "./address";
+import { host, path, seconds, text } from "./scalars";
+import { sshSchema } from "./ssh";
 import { parseTaint } from "./taint";
 import { minorOf, OLDEST_MINOR, VERSION_PATTERN } from "./version";
 
@@ -14,12 +16,6 @@ const LABEL_PART = "[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
 const LABEL_KEY = new RegExp(`^(?:${DNS_NAME}/)?${LABEL_PART}$`);
 const LABEL_VALUE = new RegExp(`^(?:${LABEL_PART})?$`);
 const LABEL_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
-
-const text = z
-  .string()
-  .refine((value) => !/\0|\p{Surrogate}/u.test(value), "holds a NUL or half a surrogate pair; remove it");
-const path = text.refine((value) => value.trim() !== "" && !value.includes("\n"), "must be the path of a file");
-const seconds = z.number().positive("must be more than 0 seconds").max(86_400, "must be at most 86400 seconds");
 
 const name = z
   .string()
@@ -36,8 +32,6 @@ const version = z
         : 'must be an exact k3s release, such as "v1.33.4+k3s1"',
   })
   .refine((value) => minorOf(value) >= OLDEST_MINOR, `is too old; use v1.${OLDEST_MINOR} or later`);
-
-const host = z.string().refine(isHost, "must be a bare IP address or DNS name; a user and a port go in `ssh`");
 
 const address = z.string().refine((value) => {
   const { host, port = 1 } = splitAddress(value);
@@ -68,13 +62,6 @@ const config = z.record(
 );
 
 const env = z.record(z.string().regex(/^[A-Za-z_]\w*$/, "must be letters, digits and '_', as in HTTPS_PROXY"), text);
-
-export const sshSchema = z.strictObject({
-  user: z.string().regex(/^\S+$/, "must be a user name").optional(),
-  port: z.int().min(1, "must be a port from 1 to 65535").max(65_535, "must be a port from 1 to 65535").optional(),
-  privateKeyFile: path.optional(),
-  connectTimeoutSeconds: seconds.optional(),
-});
 
 const hooks = z.strictObject({
   beforeInstall: text.optional(),

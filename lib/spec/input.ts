@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { drainSchema, sshSchema } from "./description";
+import { drainSchema } from "./description";
+import { sshSchema } from "./ssh";
 
 // What Terraform hands to the runner. docs/architecture.md describes each format.
 
