@@ -2,23 +2,18 @@ import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
-/** Forbids a folder of lib/ to import the layers above it. */
-const layer = (folder, above) => ({
-  files: [`lib/${folder}/**`],
+const forbid = (files, regex) => ({
+  files: [files],
   rules: {
     "no-restricted-imports": [
       "error",
-      {
-        patterns: [
-          {
-            regex: `^(\\.\\./)+(${above.join("|")})(/|$)`,
-            message: "Imports point one way: see docs/architecture.md.",
-          },
-        ],
-      },
+      { patterns: [{ regex, message: "Imports point one way: see docs/architecture.md." }] },
     ],
   },
 });
+
+/** Forbids a folder of lib/ to import the layers above it. Nothing imports the command. */
+const layer = (folder, above) => forbid(`lib/${folder}/**`, `^(\\.\\./)+(${[...above, "cli"].join("|")})(/|$)`);
 
 export default defineConfig(
   { ignores: ["dist", "cdktf.out"] },
@@ -38,4 +33,6 @@ export default defineConfig(
   layer("k3s", ["constructs", "operations"]),
   layer("ssh", ["constructs", "operations", "k3s"]),
   layer("local", ["constructs", "operations", "k3s", "ssh"]),
+  layer("cli", ["constructs", "index"]),
+  forbid("lib/*.ts", "^\\./cli(/|$)"),
 );

@@ -21,7 +21,7 @@ export default defineConfig({
       {
         test: {
           name: "unit",
-          include: ["test/{constructs,spec,operations,k3s,ssh,local}/**/*.test.ts"],
+          include: ["test/{constructs,spec,operations,k3s,ssh,local,cli}/**/*.test.ts"],
           testTimeout: MINUTE,
         },
       },
