@@ -1,4 +1,5 @@
 // What end-to-end tests use. They run under `npm run -s lab -- within -- CMD…`; see docs/lab.md.
+export { installFish } from "./fish";
 export { addHost, heal, onHost, partition, rebuildHost, removeHost, removeHosts, startHosts } from "./hosts";
 export type { HostCounts, LabHost, LabInfo } from "./hosts";
 export { IMAGE } from "./image";

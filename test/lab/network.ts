@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { endProcesses, parsePids } from "./processes";
 import { capture, run } from "./run";
@@ -19,6 +19,12 @@ export const insideLab = (argv: string[]): string[] => enter(join(NAMESPACES_DIR
 
 /** The command that runs `argv` on the network from which the lab was started. */
 export const outsideLab = (argv: string[] = []): string[] => enter(OUTSIDE_FILE, argv);
+
+/** The command that runs `argv` where packages can be fetched, whether or not this process is on the bridge. */
+export function withUplink(argv: string[]): string[] {
+  const bridge = statSync(join(NAMESPACES_DIR, LAB), { throwIfNoEntry: false });
+  return bridge?.ino === statSync("/proc/self/ns/net").ino ? outsideLab(argv) : argv;
+}
 
 export const inHostNetwork = (host: string, argv: string[]): string[] =>
   enter(join(NAMESPACES_DIR, hostNamespace(host)), argv);
