@@ -54,6 +54,13 @@ export class LateBlocks extends TerraformElement {
     });
     return { locals: { refusal } };
   }
+
+  // CDKTF would write the resources with no arguments, and Terraform would then forget every node.
+  override toHclTerraform(): never {
+    throw new Error(
+      `[${this.node.scope!.node.path}] A K3sCluster cannot be synthesized as HCL. Leave out \`--hcl\`; Terraform reads the JSON.`,
+    );
+  }
 }
 
 function hasRival(provider: TerraformProvider): boolean {
