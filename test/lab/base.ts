@@ -1,4 +1,8 @@
+import { createHash } from "node:crypto";
+import { readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { cached } from "./cache";
+import { unpackPackages } from "./debian-packages";
 import { run } from "./run";
 
 const PACKAGES = [
@@ -7,7 +11,7 @@ const PACKAGES = [
   ...["containerd", "runc", "containernetworking-plugins", "libsqlite3-0", "libseccomp2", "busybox-static"],
 ];
 
-/** Returns the Debian root file system that all hosts share. */
+/** Returns the Debian root file system that hosts share. */
 export function prepareBase(): Promise<string> {
   return cached("debian", async (dir) => {
     // In a mount namespace of its own, an interrupted debootstrap leaves no mounts in the cache.
@@ -20,5 +24,18 @@ export function prepareBase(): Promise<string> {
       "bookworm",
       dir,
     ]);
+  });
+}
+
+/** Returns the root file system of OpenRC hosts, which is made from Debian's. */
+export function prepareOpenRcBase(debianDir: string): Promise<string> {
+  const recipe = join(__dirname, "host", "openrc-root.sh");
+  const hash = createHash("sha256").update(readFileSync(recipe)).digest("hex").slice(0, 8);
+  return cached(`openrc-${hash}`, async (dir) => {
+    const packages = join(dir, "packages");
+    // The shell of busybox-static runs applets in place of what is on PATH, which Alpine's does not.
+    await unpackPackages(packages, "bookworm", ["busybox", "openrc", "librc1", "libeinfo1"]);
+    await run(["sh", recipe, debianDir, packages, dir]);
+    rmSync(packages, { recursive: true });
   });
 }

@@ -1,9 +1,9 @@
-import { Command, InvalidArgumentError } from "commander";
+import { Command, InvalidArgumentError, Option } from "commander";
 import { foreground } from "./foreground";
 import { addHost, type HostCounts, removeHost, startHosts } from "./hosts";
-import { MAX_PER_ROLE } from "./inventory";
+import { HOST_KINDS, type HostKind, MAX_PER_ROLE } from "./inventory";
 import { closeLab, openLab, requireMachine } from "./lifecycle";
-import { insideHost } from "./power";
+import { insideHost, shellInsideHost } from "./power";
 import { progress } from "./run";
 import { requireLab } from "./state";
 import { exec, within } from "./within";
@@ -19,8 +19,11 @@ function print(value: unknown): void {
   console.log(JSON.stringify(value, null, 2));
 }
 
+const kindOption = (): Option =>
+  new Option("--kind <kind>", "init system and userland").choices(HOST_KINDS).default("systemd");
+
 const program = new Command("lab")
-  .description("Real systemd hosts on a closed network, to test against.")
+  .description("Real Linux hosts on a closed network, to test against.")
   .hook("preAction", requireMachine);
 
 program
@@ -28,6 +31,7 @@ program
   .description("start empty hosts, and print the props that describe them")
   .option("--servers <count>", "how many servers", count, 1)
   .option("--agents <count>", "how many agents", count, 0)
+  .addOption(kindOption())
   .action(async (counts: HostCounts) => {
     await openLab();
     try {
@@ -51,7 +55,7 @@ program
   .description("run a command as root on a host; a single argument is a shell line")
   .action(async (name: string, argv: string[]) => {
     requireLab();
-    process.exitCode = await foreground(insideHost(name, argv.length === 1 ? ["bash", "-c", ...argv] : argv));
+    process.exitCode = await foreground(argv.length === 1 ? shellInsideHost(name, argv[0]!) : insideHost(name, argv));
   });
 
 program.command("down").description("remove the lab, also after a crash").action(closeLab);
@@ -67,7 +71,8 @@ const host = program.command("host").description("add or remove one host");
 host
   .command("add <name>")
   .description("start an empty host, and print its name and address")
-  .action(async (name: string) => print(await addHost(name)));
+  .addOption(kindOption())
+  .action(async (name: string, { kind }: { kind: HostKind }) => print(await addHost(name, kind)));
 host.command("remove <name>").description("remove a host and its disk").action(removeHost);
 
 program.parseAsync().catch((error: unknown) => {

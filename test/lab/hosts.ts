@@ -1,10 +1,10 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { IMAGE } from "./image";
-import { hostDir, hostExists, hostNames, register, requireHost, slotOf } from "./inventory";
+import { hostDir, hostExists, type HostKind, hostNames, register, requireHost, slotOf } from "./inventory";
 import { MIRROR_URL, resetMirror } from "./mirror";
-import { addressOf, setPartitioned } from "./network";
-import { insideHost, isOn, partitionMarker, powerOff, powerOn } from "./power";
+import { type Addresses, addressesAt, setPartitioned } from "./network";
+import { isOn, partitionMarker, powerOff, powerOn, shellInsideHost } from "./power";
 import { capture, type Result, run, settle } from "./run";
 import { KEY_FILE, readSettings, requireLab } from "./state";
 
@@ -16,6 +16,8 @@ export interface LabHost {
 export interface HostCounts {
   servers: number;
   agents: number;
+  /** The default is `"systemd"`. */
+  kind?: HostKind;
 }
 
 /** Apart from `versions`, ready to pass as props. */
@@ -40,12 +42,14 @@ const SERVER_CONFIG = {
 };
 
 /** Replaces whatever hosts there are with empty ones, and undoes changes to the mirror. */
-export async function startHosts({ servers, agents }: HostCounts): Promise<LabInfo> {
+export async function startHosts({ servers, agents, kind }: HostCounts): Promise<LabInfo> {
   const { versions } = readSettings();
   await removeHosts();
   await resetMirror();
   const names = (role: string, length: number): string[] => Array.from({ length }, (_, i) => `${role}-${i + 1}`);
-  const hosts = await settle([...names("server", servers), ...names("agent", agents)].map(addHost));
+  const hosts = await settle(
+    [...names("server", servers), ...names("agent", agents)].map((name) => addHost(name, kind)),
+  );
   return {
     ssh: { user: "root", privateKeyFile: KEY_FILE },
     installer: { scriptUrl: `${MIRROR_URL}/install.sh`, artifactUrl: `${MIRROR_URL}/releases` },
@@ -61,17 +65,19 @@ export async function removeHosts(): Promise<void> {
   await settle(hostNames().map(removeHost));
 }
 
-export async function addHost(name: string): Promise<LabHost> {
+export async function addHost(name: string, kind: HostKind = "systemd"): Promise<LabHost> {
   requireLab();
-  await register(name);
+  await register(name, kind);
   try {
     await powerOn(name);
   } catch (error) {
     await removeHost(name);
     throw error;
   }
-  return { name, host: addressOf(slotOf(name)) };
+  return { name, host: addressesOf(name).public };
 }
+
+export const addressesOf = (name: string): Addresses => addressesAt(slotOf(name));
 
 /** Does nothing if there is no such host. */
 export async function removeHost(name: string): Promise<void> {
@@ -105,5 +111,5 @@ export async function onHost(
   shellLine: string,
   options: { input?: string | Buffer } = {},
 ): Promise<Result> {
-  return capture(insideHost(name, ["bash", "-c", shellLine]), options);
+  return capture(shellInsideHost(name, shellLine), options);
 }

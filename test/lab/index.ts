@@ -1,8 +1,19 @@
 // What end-to-end tests use. They run under `npm run -s lab -- within -- CMD…`; see docs/lab.md.
 export { installFish } from "./fish";
-export { addHost, heal, onHost, partition, rebuildHost, removeHost, removeHosts, startHosts } from "./hosts";
+export {
+  addHost,
+  addressesOf,
+  heal,
+  onHost,
+  partition,
+  rebuildHost,
+  removeHost,
+  removeHosts,
+  startHosts,
+} from "./hosts";
 export type { HostCounts, LabHost, LabInfo } from "./hosts";
 export { IMAGE } from "./image";
+export type { HostKind } from "./inventory";
 export { mirrorDir } from "./mirror";
 export { outsideLab } from "./network";
 export { powerOff, powerOn } from "./power";

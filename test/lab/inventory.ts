@@ -4,6 +4,10 @@ import { withLock } from "./lock";
 import { readIfThere } from "./processes";
 import { HOSTS_DIR } from "./state";
 
+/** Debian with systemd, or OpenRC with BusyBox's shell and tools. */
+export const HOST_KINDS = ["systemd", "openrc"] as const;
+export type HostKind = (typeof HOST_KINDS)[number];
+
 export const MAX_PER_ROLE = 89;
 const FIRST_FREE_SLOT = 200;
 const LAST_SLOT = 254;
@@ -16,6 +20,7 @@ export function hostDir(name: string): string {
 }
 
 const slotFile = (name: string): string => join(hostDir(name), "slot");
+const kindFile = (name: string): string => join(hostDir(name), "kind");
 
 export const hostNames = (): string[] => (existsSync(HOSTS_DIR) ? readdirSync(HOSTS_DIR) : []);
 export const hostExists = (name: string): boolean => existsSync(slotFile(name));
@@ -30,12 +35,18 @@ export function slotOf(name: string): number {
   return Number(readFileSync(slotFile(name), "utf8"));
 }
 
+export function kindOf(name: string): HostKind {
+  requireHost(name);
+  return readFileSync(kindFile(name), "utf8") as HostKind;
+}
+
 /** Records a new host. server-N gets slot 10 + N, agent-N gets 100 + N, and any other the first free one. */
-export function register(name: string): Promise<void> {
+export function register(name: string, kind: HostKind): Promise<void> {
   return withLock("inventory", async () => {
     if (hostExists(name)) throw new Error(`The lab already has a host ${name}.`);
     const slot = fixedSlot(name) ?? freeSlot();
     mkdirSync(hostDir(name), { recursive: true });
+    writeFileSync(kindFile(name), kind);
     writeFileSync(slotFile(name), String(slot));
   });
 }

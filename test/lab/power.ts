@@ -1,8 +1,9 @@
 import { spawn } from "node:child_process";
 import { closeSync, existsSync, openSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { prepareOpenRcBase } from "./base";
 import { makeCgroups, removeCgroups, runsInHost } from "./cgroups";
-import { hostDir, requireHost, slotOf } from "./inventory";
+import { hostDir, type HostKind, kindOf, requireHost, slotOf } from "./inventory";
 import { inHostNetwork, plugIn, setPartitioned, unplug } from "./network";
 import { readIfThere } from "./processes";
 import { capture } from "./run";
@@ -11,13 +12,19 @@ import { waitFor } from "./wait";
 
 const PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+/** For each kind of host, the name of its first process, and a line that passes once it accepts SSH logins. */
+const INIT: Record<HostKind, { name: string; isBooted: string }> = {
+  systemd: { name: "systemd", isBooted: "systemctl is-active ssh && systemctl is-active systemd-user-sessions" },
+  openrc: { name: "init", isBooted: "rc-service sshd status && [ -s /run/sshd.pid ]" },
+};
+
 /** Exists while the host is to be cut off from the others. */
 export const partitionMarker = (name: string): string => join(hostDir(name), "partitioned");
 
-/** The id of the host's systemd, if it runs. */
+/** The id of the host's init, if it runs. */
 function initPid(name: string): number | undefined {
   const pid = Number(readIfThere(join(hostDir(name), "pid")));
-  return runsInHost(pid, name) && readIfThere(`/proc/${pid}/comm`) === "systemd\n" ? pid : undefined;
+  return runsInHost(pid, name) && readIfThere(`/proc/${pid}/comm`) === `${INIT[kindOf(name)].name}\n` ? pid : undefined;
 }
 
 export const isOn = (name: string): boolean => initPid(name) !== undefined;
@@ -29,8 +36,14 @@ export function insideHost(name: string, argv: string[]): string[] {
   if (pid === undefined) throw new Error(`${name} is powered off.`);
   return [
     ...["nsenter", `--target=${pid}`, "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--"],
-    ...["/usr/bin/env", "-i", "--chdir=/root", `PATH=${PATH}`, "HOME=/root", "USER=root", ...argv],
+    ...["/usr/bin/env", "-i", `PATH=${PATH}`, "HOME=/root", "USER=root"],
+    ...["/bin/sh", "-c", 'cd && exec "$@"', "sh", ...argv],
   ];
+}
+
+/** The command that has root's shell in a host run a line: bash, where there is one. */
+export function shellInsideHost(name: string, line: string): string[] {
+  return insideHost(name, [kindOf(name) === "openrc" ? "sh" : "bash", "-c", line]);
 }
 
 /** Pulls the plug: nothing in the host gets to shut down. The disk is kept. */
@@ -49,7 +62,8 @@ export async function powerOn(name: string): Promise<void> {
   await plugIn(name, slotOf(name));
   if (existsSync(partitionMarker(name))) await setPartitioned(name, true);
 
-  const { baseDir, partsDir = "" } = readSettings();
+  const { baseDir: debianDir, partsDir = "" } = readSettings();
+  const baseDir = kindOf(name) === "openrc" ? await prepareOpenRcBase(debianDir) : debianDir;
   const cgroups = makeCgroups(name).flatMap(({ hierarchy, dir }) => [hierarchy, dir]);
   const [program = "", ...args] = inHostNetwork(name, [
     ...["unshare", "--pid", "--mount", "--uts", "--ipc", "--fork", "--kill-child"],
@@ -66,7 +80,6 @@ export async function powerOn(name: string): Promise<void> {
       throw new Error(`${name} did not boot:\n${readIfThere(logFile)}`);
     }
     if (!isOn(name)) return false;
-    const { stdout } = await capture(insideHost(name, ["systemctl", "is-active", "ssh", "systemd-user-sessions"]));
-    return stdout === "active\nactive\n";
+    return (await capture(shellInsideHost(name, INIT[kindOf(name)].isBooted))).code === 0;
   });
 }

@@ -107,7 +107,7 @@ export async function isInstalled(name: string): Promise<boolean> {
     (
       await onHost(
         name,
-        "ls /usr/local/bin/k3s /etc/systemd/system/k3s*.service /etc/rancher/k3s 2>/dev/null | grep -q .",
+        "ls /usr/local/bin/k3s /etc/systemd/system/k3s*.service /etc/init.d/k3s* /etc/rancher/k3s 2>/dev/null | grep -q .",
       )
     ).code === 0
   );

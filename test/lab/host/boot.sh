@@ -1,5 +1,5 @@
 #!/bin/sh
-# Becomes a host's systemd. Runs as PID 1 of fresh pid, mount, uts and ipc namespaces.
+# Becomes a host's init. Runs as PID 1 of fresh pid, mount, uts and ipc namespaces.
 # Usage: boot.sh HOST_DIR BASE_DIR SEED_DIR PARTS_DIR [HIERARCHY CGROUP]...
 set -eu
 umask 022
@@ -71,5 +71,7 @@ hash -r
 umount -l /run/machine
 rmdir /run/machine
 mount --make-rshared /
+init=/lib/systemd/systemd
+[ -x "$init" ] || init=/sbin/init
 exec unshare --cgroup setpriv --bounding-set=-sys_time,-sys_module,-sys_rawio,-sys_boot,-syslog \
-  env -i container=cdktf-k3s-lab /lib/systemd/systemd
+  env -i container=cdktf-k3s-lab "$init"

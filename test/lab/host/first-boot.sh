@@ -1,5 +1,5 @@
 #!/bin/sh
-# Turns the shared Debian into one particular host. Runs once, inside that host's root.
+# Turns a shared root file system into one particular host. Runs once, inside that host's root.
 set -eu
 name=$1
 seed=/usr/local/share/lab
@@ -16,8 +16,10 @@ for type in ed25519 ecdsa; do
 done
 ssh-keygen -q -N '' -t rsa -b 2048 -f /etc/ssh/ssh_host_rsa_key
 
+shell=/bin/bash
+[ -x "$shell" ] || shell=/bin/sh
 for user in ops guest; do
-  useradd --create-home --shell /bin/bash --password '*' "$user"
+  useradd --create-home --shell "$shell" --password '*' "$user"
 done
 for home in /root /home/ops /home/guest; do
   install -d -m 700 -o "${home##*/}" "$home/.ssh"
@@ -25,6 +27,27 @@ for home in /root /home/ops /home/guest; do
 done
 printf 'ops ALL=(ALL) NOPASSWD: ALL\nguest ALL=(ALL) ALL\n' >/etc/sudoers.d/lab
 chmod 440 /etc/sudoers.d/lab
+
+ln -s /usr/lib/cni/* /usr/local/sbin/
+install -m 755 "$seed/flannel.sh" /usr/local/sbin/flannel
+mv /usr/sbin/runc /usr/sbin/runc.real
+install -m 755 "$seed/runc.sh" /usr/sbin/runc
+
+# k3s's uninstall script deletes the images folder, so every start of the service fills it again.
+images=/var/lib/rancher/k3s/agent/images
+install -D -m 644 -t "$images" "$seed/busybox.tar"
+if [ -x /sbin/openrc ]; then
+  for service in k3s k3s-agent; do
+    echo "start_post() { install -D -m 644 -t $images $seed/busybox.tar; }" >"/etc/conf.d/$service"
+  done
+  exit
+fi
+
+for service in k3s k3s-agent; do
+  mkdir -p "$units/$service.service.d"
+  printf '[Service]\nExecStartPre=/usr/bin/install -D -m 644 -t %s %s\n' "$images" "$seed/busybox.tar" \
+    >"$units/$service.service.d/lab-images.conf"
+done
 
 mkdir -p /etc/systemd/journald.conf.d /var/log/journal
 printf '[Journal]\nStorage=persistent\nRateLimitIntervalSec=0\nReadKMsg=no\nAudit=\n' \
@@ -36,18 +59,4 @@ for unit in containerd.service systemd-sysctl.service systemd-binfmt.service sys
   proc-sys-fs-binfmt_misc.automount sys-kernel-config.mount sys-kernel-debug.mount sys-kernel-tracing.mount \
   sys-fs-fuse-connections.mount dev-hugepages.mount timers.target e2scrub_reap.service; do
   ln -sf /dev/null "/etc/systemd/system/$unit"
-done
-
-ln -s /usr/lib/cni/* /usr/local/sbin/
-install -m 755 "$seed/flannel.sh" /usr/local/sbin/flannel
-mv /usr/sbin/runc /usr/sbin/runc.real
-install -m 755 "$seed/runc.sh" /usr/sbin/runc
-
-# k3s's uninstall script deletes the images folder, so every start of the service fills it again.
-images=/var/lib/rancher/k3s/agent/images
-install -D -m 644 -t "$images" "$seed/busybox.tar"
-for service in k3s k3s-agent; do
-  mkdir -p "$units/$service.service.d"
-  printf '[Service]\nExecStartPre=/usr/bin/install -D -m 644 -t %s %s\n' "$images" "$seed/busybox.tar" \
-    >"$units/$service.service.d/lab-images.conf"
 done
