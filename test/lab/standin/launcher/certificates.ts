@@ -17,6 +17,20 @@ const AUTHORITIES = {
 /** The files under server/tls that are the same on every server. */
 export const SHARED_FILES = [...Object.keys(AUTHORITIES).flatMap((ca) => [`${ca}.crt`, `${ca}.key`]), "service.key"];
 
+const LEAVES: [file: string, authority: string, subject: string, covers?: "api" | "own"][] = [
+  ["serving-kube-apiserver", "server-ca", "/CN=kube-apiserver", "api"],
+  ["client-admin", "client-ca", "/O=system:masters/CN=system:admin"],
+  ["client-kube-apiserver", "client-ca", "/O=system:masters/CN=system:apiserver"],
+  ["client-controller", "client-ca", "/CN=system:kube-controller-manager"],
+  ["client-scheduler", "client-ca", "/CN=system:kube-scheduler"],
+  ["client-auth-proxy", "request-header-ca", "/CN=system:auth-proxy"],
+  ["etcd/client", "etcd/server-ca", "/CN=etcd-client"],
+  ["etcd/server-client", "etcd/server-ca", "/CN=etcd-server", "own"],
+  ["etcd/peer-server-client", "etcd/peer-ca", "/CN=etcd-peer", "own"],
+];
+
+export const LEAF_FILES = LEAVES.map(([file]) => file);
+
 const LOOPBACK = ["localhost", "127.0.0.1", "::1"];
 
 export const tlsPath = (config: Config, name: string): string => config.path("server/tls", name);
@@ -38,18 +52,10 @@ export async function ensureServerCertificates(config: Config): Promise<void> {
     serviceAddress(critical, 1),
     ...["tls-san", "node-external-ip", "advertise-address"].flatMap((key) => config.list(key)),
   ];
-  const leaves: [file: string, authority: string, subject: string, names?: string[]][] = [
-    ["serving-kube-apiserver", "server-ca", "/CN=kube-apiserver", apiNames],
-    ["client-admin", "client-ca", "/O=system:masters/CN=system:admin"],
-    ["client-kube-apiserver", "client-ca", "/O=system:masters/CN=system:apiserver"],
-    ["client-controller", "client-ca", "/CN=system:kube-controller-manager"],
-    ["client-scheduler", "client-ca", "/CN=system:kube-scheduler"],
-    ["client-auth-proxy", "request-header-ca", "/CN=system:auth-proxy"],
-    ["etcd/client", "etcd/server-ca", "/CN=etcd-client"],
-    ["etcd/server-client", "etcd/server-ca", "/CN=etcd-server", ownNames],
-    ["etcd/peer-server-client", "etcd/peer-ca", "/CN=etcd-peer", ownNames],
-  ];
-  await Promise.all(leaves.map(([file, ca, subject, names]) => ensureLeaf(tls(file), tls(ca), subject, names)));
+  const names = { api: apiNames, own: ownNames };
+  await Promise.all(
+    LEAVES.map(([file, ca, subject, covers]) => ensureLeaf(tls(file), tls(ca), subject, covers && names[covers])),
+  );
 }
 
 /** Issues what a node keeps in its agent folder, by file name. */

@@ -54,6 +54,17 @@ export class EtcdClient {
     await this.call("maintenance/transfer-leadership", { targetID: ID });
   }
 
+  async put(key: string, value: Buffer): Promise<void> {
+    await this.call("kv/put", { key: btoa(key), value: value.toString("base64") });
+  }
+
+  /** The values of the keys that begin with `prefix`. */
+  async under(prefix: string): Promise<Map<string, Buffer>> {
+    const range = { key: btoa(prefix), range_end: btoa(`${prefix}\xff`) };
+    const { kvs = [] } = await this.call<{ kvs?: { key: string; value: string }[] }>("kv/range", range);
+    return new Map(kvs.map(({ key, value }) => [atob(key), Buffer.from(value, "base64")]));
+  }
+
   async snapshot(): Promise<Buffer> {
     const lines = (await this.client.text("POST", "/v3/maintenance/snapshot", {}, 60_000)).trim().split("\n");
     const chunks = lines.map((line) => {

@@ -34,7 +34,7 @@ export function heedTombstone(config: Config): void {
 }
 
 /** Starts etcd. `joined` lists the members, this one too, of a cluster that has just admitted it. */
-export function startEtcd(config: Config, joined?: Member[]): void {
+export function startEtcd(config: Config, joined?: Member[], more: Flags = {}): void {
   const name = memberName(config);
   const ip = config.nodeIp;
   const tls = (file: string): string => tlsPath(config, `etcd/${file}`);
@@ -61,6 +61,7 @@ export function startEtcd(config: Config, joined?: Member[]): void {
     "peer-trusted-ca-file": tls("peer-ca.crt"),
     "peer-cert-file": tls("peer-server-client.crt"),
     "peer-key-file": tls("peer-server-client.key"),
+    ...more,
   };
 
   let removed = false;

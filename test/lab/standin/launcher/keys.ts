@@ -35,6 +35,7 @@ export const KEYS = {
   agent: new Set([...AGENT_SWITCHES, ...AGENT_VALUES]),
   server: new Set([...AGENT_SWITCHES, ...AGENT_VALUES, ...SERVER_SWITCHES, ...SERVER_VALUES]),
   "etcd-snapshot": new Set(words("config debug data-dir node-name name dir etcd-snapshot-dir etcd-server etcd-token")),
+  certificate: new Set(words("config debug data-dir")),
 };
 
 export type Command = keyof typeof KEYS;
@@ -58,5 +59,5 @@ export const ENVIRONMENT: Record<string, string> = {
 
 /** Ignoring one of these would let a test pass that proves nothing. */
 export const NOT_IMITATED = words(`
-  cluster-reset cluster-reset-restore-path datastore-endpoint disable-etcd disable-apiserver
-  disable-controller-manager disable-scheduler disable-agent etcd-s3 with-node-id rootless docker`);
+  datastore-endpoint disable-etcd disable-apiserver disable-controller-manager disable-scheduler disable-agent
+  etcd-s3 with-node-id rootless docker`);

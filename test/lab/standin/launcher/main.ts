@@ -6,6 +6,8 @@ import { log, messageOf, notImitated } from "./log";
 import { exitWithParts } from "./parts";
 import { ADMIN_KUBECONFIG } from "./paths";
 import { COMMIT, RELEASE, kubernetesProgram } from "./release";
+import { runReset } from "./reset";
+import { runCertificateCommand } from "./rotate";
 import { runServer } from "./server";
 import { runSnapshotCommand } from "./snapshot";
 
@@ -26,10 +28,13 @@ async function main([command, ...args]: string[]): Promise<void> {
       for (const signal of ["SIGTERM", "SIGINT"]) process.on(signal, () => exitWithParts("context canceled"));
       const config = loadConfig(command, args);
       log.info(`Starting k3s ${command === "agent" ? "agent " : ""}${RELEASE} (${COMMIT})`);
-      return command === "server" ? runServer(config) : runAgent(config);
+      if (command === "agent") return runAgent(config);
+      return config.isOn("cluster-reset") ? runReset(config) : runServer(config);
     }
     case "etcd-snapshot":
       return runSnapshotCommand(args);
+    case "certificate":
+      return runCertificateCommand(args);
     case "kubectl":
       return becomeTool(kubernetesProgram("kubectl"), args, { KUBECONFIG: ADMIN_KUBECONFIG });
     case "ctr":

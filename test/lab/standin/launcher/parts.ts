@@ -47,13 +47,13 @@ export function toArguments(flags: Flags, extra: string[]): string[] {
 }
 
 /** Ends the service. SIGKILL leaves etcd no time to hand over its leadership. */
-export function exitWithParts(reason: string): void {
+export function exitWithParts(reason: string, code = 1): void {
   if (exiting) return;
   exiting = true;
-  log.fatal(reason);
+  (code === 0 ? log.error : log.fatal)(reason);
   const exits = [...running].map((child) => once(child, "exit"));
   for (const child of running) child.kill("SIGKILL");
-  void Promise.allSettled(exits).then(() => process.exit(1));
+  void Promise.allSettled(exits).then(() => process.exit(code));
 }
 
 /** systemd-notify speaks in the name of its parent, the unit's main process. */

@@ -14,13 +14,19 @@ import { manageLearners } from "./learners";
 import { log, notImitated } from "./log";
 import { retry } from "./loops";
 import { manageNodes, markAsServer } from "./node-controller";
-import { checkNodePassword, ownNodePassword } from "./node-password";
+import { checkNodePassword, forgetNodePassword, ownNodePassword } from "./node-password";
 import { notifyReady } from "./parts";
 import { ADMIN_KUBECONFIG } from "./paths";
+import { takeResetFlag } from "./reset";
+import { storeAuthorities } from "./stored-authorities";
 import { startSupervisor } from "./supervisor";
 import { ensureTokens } from "./token";
 
 export async function runServer(config: Config): Promise<void> {
+  if (config.get("cluster-reset-restore-path")) {
+    throw new Error("invalid flag use; --cluster-reset required with --cluster-reset-restore-path");
+  }
+  const wasReset = takeResetFlag(config);
   heedTombstone(config);
   const hasData = hasEtcdData(config);
   const joinUrl = hasData ? undefined : config.get("server");
@@ -43,9 +49,11 @@ export async function runServer(config: Config): Promise<void> {
 
   const startControlPlane = async (): Promise<void> => {
     await waitForEtcd(config, etcd);
+    await retry("Saving the bootstrap data", () => storeAuthorities(config, etcd, passwords.server));
     manageLearners(etcd);
     startApiServer(config);
     await retry("Waiting for API server to become available", () => api.text("GET", "/readyz"));
+    if (wasReset) await retry("Deleting the old node password", () => forgetNodePassword(api, config.nodeName));
     startControllers(config);
     manageNodes(api, etcd);
     isReady = true;
