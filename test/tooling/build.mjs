@@ -1,6 +1,6 @@
-// Builds dist/: the library with its types, and the runner as one file that needs only Node.
+// Builds dist/: the library with its types, and the runner and the command, each as one file that needs only Node.
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -20,25 +20,32 @@ const withoutAddOns = {
     bundler.onLoad({ filter: /./, namespace: "add-on" }, () => ({ contents: 'throw new Error("not bundled")' }));
   },
 };
-const { metafile } = await build({
-  ...common,
-  entryPoints: ["lib/runner.ts"],
-  outfile: "dist/runner.cjs",
-  plugins: [withoutAddOns],
-  metafile: true,
-  minifyWhitespace: true,
-  lineLimit: 200,
-});
 
-const bundled = new Set(
-  Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
-);
-const notices = [...bundled].sort().map((dir) => {
-  const { name, license } = JSON.parse(readFileSync(`${dir}/package.json`, "utf8"));
-  const file = readdirSync(dir).find((entry) => /^licen[cs]e/i.test(entry));
-  return `== ${name} ==\n\n${file ? readFileSync(`${dir}/${file}`, "utf8") : license}`;
-});
-writeFileSync("dist/runner-licenses.txt", `runner.cjs includes these packages.\n\n${notices.join("\n\n")}`);
+/** Bundles a program, and writes the licences of the packages in it. */
+async function program(name, entry) {
+  const { metafile } = await build({
+    ...common,
+    entryPoints: [entry],
+    outfile: `dist/${name}.cjs`,
+    plugins: [withoutAddOns],
+    metafile: true,
+    minifyWhitespace: true,
+    lineLimit: 200,
+  });
+  const bundled = new Set(
+    Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
+  );
+  const notices = [...bundled].sort().map((dir) => {
+    const { name, license } = JSON.parse(readFileSync(`${dir}/package.json`, "utf8"));
+    const file = readdirSync(dir).find((entry) => /^licen[cs]e/i.test(entry));
+    return `== ${name} ==\n\n${file ? readFileSync(`${dir}/${file}`, "utf8") : license}`;
+  });
+  writeFileSync(`dist/${name}-licenses.txt`, `${name}.cjs includes these packages.\n\n${notices.join("\n\n")}`);
+}
+
+await Promise.all([program("runner", "lib/runner.ts"), program("cli", "lib/cli/main.ts")]);
+writeFileSync("dist/cli.cjs", readFileSync("dist/cli.cjs", "utf8").replace(/^(#!.*\n)?/, "#!/usr/bin/env node\n"));
+chmodSync("dist/cli.cjs", 0o755);
 
 if (withTypes) {
   const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
