@@ -16,9 +16,18 @@ export function redact(text: string): string {
     .replace(/(:\/\/)[^/\s]+@/g, "$1[secret]@");
 }
 
+export type LogSink = (subject: string, message: string) => void;
+
+let sink: LogSink = (subject, message) => void process.stdout.write(`${subject}  ${message}\n`);
+
+/** Sends later lines elsewhere than to the standard output, which a command keeps for its result. */
+export function logTo(next: LogSink): void {
+  sink = next;
+}
+
 /** Prints one line about a node, or about the cluster. */
 export function log(subject: string, message: string): void {
-  process.stdout.write(`${subject}  ${redact(message)}\n`);
+  sink(subject, redact(message));
 }
 
 export function secondsSince(start: number): string {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Failure, messageOf } from "./failure";
+import { stopIfInterruptible } from "./interrupt";
 import { log } from "./log";
 
 export interface Wait {
@@ -41,6 +42,7 @@ export async function waitFor(
         return messageOf(error);
       });
       if (missing === undefined || Date.now() - start >= seconds * 1000) return missing;
+      stopIfInterruptible();
       await sleep(everyMs);
     }
   } finally {

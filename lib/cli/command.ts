@@ -1,0 +1,24 @@
+import type { Command } from "commander";
+import { type Cluster, withCluster } from "./cluster";
+import type { OutputOptions } from "./output";
+import type { Choice } from "./stack/locate";
+
+/** The options that every command takes, and `-o` for those that add it. */
+export interface CommonOptions extends Choice, OutputOptions {
+  readonly yes?: boolean;
+}
+
+/** The end of a command's help. Each example is what follows the program's name, and what it is for. */
+export function examples(...pairs: readonly (readonly [args: string, purpose: string])[]): string {
+  return `\nExamples:\n${pairs.map(([args, purpose]) => `  # ${purpose}\n  cdktf-k3s ${args}`).join("\n\n")}`;
+}
+
+/** Makes an action for commander. `run` may return an exit code; what it throws is printed, and sets one. */
+export function onCluster<Options = unknown>(
+  run: (cluster: Cluster, options: CommonOptions & Options, args: readonly string[]) => Promise<number | void>,
+): (this: Command) => Promise<void> {
+  return async function (this: Command): Promise<void> {
+    const options = this.optsWithGlobals() as CommonOptions & Options;
+    process.exitCode = (await withCluster(options, (cluster) => run(cluster, options, this.args))) ?? 0;
+  };
+}

@@ -1,0 +1,68 @@
+import type { Command } from "commander";
+import { stringify } from "yaml";
+import { readIdentity } from "../../k3s/tls";
+import { Failure, messageOf } from "../../local/failure";
+import type { Deploy } from "../../operations/deploy";
+import { apiUrl } from "../../spec/address";
+import { effectiveValue } from "../../spec/config";
+import type { Cluster } from "../cluster";
+import { examples, onCluster } from "../command";
+import { outputOption, warn } from "../output";
+
+type Server = Deploy["fleet"]["servers"][number];
+
+/** The first listed server whose API is ready. The credentials are files, so any server will do while none is. */
+async function sourceServer({ fleet, servers }: Deploy): Promise<Server> {
+  const live = await fleet.liveServer().catch(() => undefined);
+  if (live) return fleet.liveServer(undefined, [servers[0]!.name]).catch(() => live);
+  const answering = await Promise.any(fleet.servers.map((server) => fleet.apiOn(server).then(() => server))).catch(
+    (error: unknown) => {
+      throw new Failure(`No server can give credentials: ${messageOf(error)}`);
+    },
+  );
+  warn("No server's API is ready, so this kubeconfig will not work yet.");
+  return answering;
+}
+
+/** The construct's id, as in the kubeconfig that a deploy hands out. */
+function contextName({ stack, deploy }: Cluster): string {
+  const quoted = /^current-context: (".*")$/m.exec(String(stack.config.locals[`${deploy.id}_kubeconfig`]))?.[1];
+  return quoted === undefined ? deploy.id : (JSON.parse(quoted) as string);
+}
+
+async function kubeconfigOf(cluster: Cluster): Promise<object> {
+  const { fleet, description } = cluster.deploy;
+  const server = await sourceServer(cluster.deploy);
+  const { dataDir, settings } = await fleet.recall(server);
+  const { ca, cert, key } = await readIdentity(fleet.host(server), dataDir, "admin");
+  const url = apiUrl(description.apiAddress ?? server.host, effectiveValue(settings, "https-listen-port"));
+  const name = contextName(cluster);
+  const data = (pem: string): string => Buffer.from(pem).toString("base64");
+  return {
+    apiVersion: "v1",
+    kind: "Config",
+    "current-context": name,
+    contexts: [{ name, context: { cluster: name, user: name } }],
+    clusters: [{ name, cluster: { server: url, "certificate-authority-data": data(ca) } }],
+    users: [{ name, user: { "client-certificate-data": data(cert), "client-key-data": data(key) } }],
+  };
+}
+
+export function addKubeconfig(program: Command): void {
+  program
+    .command("kubeconfig")
+    .summary("print the admin's kubeconfig, fresh from a server")
+    .description("Print the admin's kubeconfig, fresh from a server. It holds a private key.")
+    .addOption(outputOption())
+    .addHelpText("after", examples(["kubeconfig | install -m 600 /dev/stdin prod.yaml", "Keep it in a private file"]))
+    .action(
+      onCluster(async (cluster, { output }) => {
+        const config = await kubeconfigOf(cluster);
+        process.stdout.write(
+          output === "json"
+            ? `${JSON.stringify(config, undefined, 2)}\n`
+            : stringify(config, { lineWidth: 0, version: "1.1" }),
+        );
+      }),
+    );
+}

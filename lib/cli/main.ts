@@ -1,0 +1,35 @@
+// The `cdktf-k3s` command.
+import { CommanderError } from "commander";
+import { Failure } from "../local/failure";
+import { Interrupted } from "../local/interrupt";
+import { logTo } from "../local/log";
+import { EXIT, UsageError } from "./exit";
+import { hang, paint } from "./output";
+import { makeProgram } from "./program";
+import { onSignal, plainLines } from "./progress";
+
+/** Connections that are still being tried must not keep the process alive, and a pipe must get all its output. */
+function exit(code?: number): void {
+  process.stdout.write("", () => process.stderr.write("", () => process.exit(code ?? process.exitCode)));
+}
+
+function fail(error: unknown): void {
+  if (error instanceof CommanderError) return exit(error.exitCode === 0 ? EXIT.ok : EXIT.usage);
+  const text =
+    error instanceof Failure
+      ? error.message
+      : `cdktf-k3s met an error that it did not expect:\n${(error as Error).stack}`;
+  const isInterrupted = error instanceof Interrupted;
+  const shown = hang("", isInterrupted ? text : `error: ${text}`, process.stderr);
+  process.stderr.write(`${shown.replace(/^error:/, (label) => paint("red", label, process.stderr))}\n`);
+  exit(isInterrupted ? EXIT.interrupted : error instanceof UsageError ? EXIT.usage : EXIT.failed);
+}
+
+logTo(plainLines);
+// A reader that has gone, as `head` does, must not end a restart halfway.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, onSignal);
+process.on("uncaughtException", fail);
+makeProgram()
+  .parseAsync()
+  .then(() => exit(), fail);

@@ -1,0 +1,32 @@
+import { Command } from "commander";
+import { version } from "../../package.json";
+import { examples } from "./command";
+import { addKubeconfig } from "./commands/kubeconfig";
+
+const EXIT_CODES = `
+Exit codes:
+  0    done
+  1    failed
+  2    a wrong command line, or no cluster found; nothing was changed
+  3    \`status\` found a fault, or \`rollout plan\` a refusal
+  130  interrupted; run it again to finish`;
+
+export function makeProgram(): Command {
+  const program = new Command("cdktf-k3s")
+    .description("See, steer and recover the k3s clusters of a CDKTF project. Run it there, after `cdktf synth`.")
+    .option("--stack <name>", "the stack, or its folder, if there are several")
+    .option("--cluster <id>", "the cluster, if there are several")
+    .option("-y, --yes", "go ahead without asking")
+    .version(version, "--version", "print the version")
+    .helpOption("-h, --help", "print this help")
+    .helpCommand(false)
+    .configureHelp({ showGlobalOptions: true })
+    .showHelpAfterError("Add --help to see what it takes.")
+    .exitOverride()
+    .addHelpText(
+      "after",
+      examples(["status", "See every node"], ["rollout plan", "See what the next deploy will do"]) + `\n${EXIT_CODES}`,
+    );
+  addKubeconfig(program);
+  return program;
+}

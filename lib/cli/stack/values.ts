@@ -1,0 +1,81 @@
+import { copyFileSync, existsSync, mkdirSync, readdirSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { Failure } from "../../local/failure";
+import type { State } from "../../local/state";
+import { type Stack, STACK_FILE } from "./locate";
+import { initialised, scratchDir, terraform } from "./terraform";
+
+// The values of a cluster's Terraform tokens. `undefined` stands for one that is not known until a deploy.
+
+const STEP = /\.([\w-]+)|\[(\d+)\]|\["([^"\\$%]*)"\]/g;
+const REFERENCE = new RegExp(`^\\$\\{(data\\.)?([a-z]\\w*_\\w+)\\.([\\w-]+)((?:${STEP.source})+)\\}$`);
+
+/** State wraps an attribute that can have any type. */
+function unwrap(value: unknown): unknown {
+  const isWrapped = typeof value === "object" && value !== null && Object.keys(value).sort().join() === "type,value";
+  return isWrapped ? (value as { value: unknown }).value : value;
+}
+
+/** Looks a plain reference to a resource up in state, which nearly every token is. Gives nothing for any other. */
+export function lookUp(expression: string, { resources }: State): { value: unknown } | undefined {
+  const [, data, type, name, rest] = REFERENCE.exec(expression) ?? [];
+  if (rest === undefined) return undefined;
+  const mode = data ? "data" : "managed";
+  const resource = resources.find((it) => !it.module && it.mode === mode && it.type === type && it.name === name);
+  const instances = resource?.instances.filter(({ deposed }) => deposed === undefined) ?? [];
+  const steps = [...rest.matchAll(STEP)].map(([, field, index, key]) => (field ?? index ?? key)!);
+  const key = instances[0]?.index_key === undefined ? undefined : steps.shift();
+  const instance = instances.find(({ index_key }) => index_key?.toString() === key);
+  if (!instance) return { value: undefined };
+  const value = steps.reduce<unknown>(
+    (parent, step) => unwrap((parent as Record<string, unknown> | undefined)?.[step]),
+    instance.attributes,
+  );
+  return value === undefined ? undefined : { value };
+}
+
+function mirror(from: string, to: string): void {
+  if (statSync(from).isDirectory()) symlinkSync(from, to, "junction");
+  else copyFileSync(from, to);
+}
+
+/**
+ * `terraform console` takes the state's lock, which a deploy may hold and must be able to get. So it runs in a twin of
+ * the stack that has a copy of the state. The twin stands beside the stack, so that relative paths mean the same.
+ */
+function makeTwin({ dir, name, config }: Stack, stateText: string): string {
+  const twin = scratchDir(join(dirname(dir), `.${name}-`));
+  const isShared = (entry: string): boolean => ![STACK_FILE, ".terraform"].includes(entry) && !/\.tfstate/.test(entry);
+  for (const entry of readdirSync(dir).filter(isShared)) mirror(join(dir, entry), join(twin, entry));
+  mkdirSync(join(twin, ".terraform"));
+  for (const part of ["providers", "modules"]) {
+    const installed = resolve(dir, process.env.TF_DATA_DIR ?? ".terraform", part);
+    if (existsSync(installed)) mirror(installed, join(twin, ".terraform", part));
+  }
+  const settings = { ...config.terraform, backend: undefined, cloud: undefined };
+  writeFileSync(join(twin, STACK_FILE), JSON.stringify({ ...config, terraform: settings }));
+  if (stateText.trim() !== "") writeFileSync(join(twin, "terraform.tfstate"), stateText, { mode: 0o600 });
+  return twin;
+}
+
+async function askConsole(stack: Stack, stateText: string, expressions: readonly string[]): Promise<unknown[]> {
+  // Each stands alone, since one that is unknown would make the whole unknown.
+  const input = `[${expressions.map((it) => `nonsensitive(sensitive(base64encode(jsonencode(${it}))))`).join(", ")}]\n`;
+  const env = { TF_WORKSPACE: undefined, TF_DATA_DIR: undefined };
+  const output = await initialised(stack, () =>
+    terraform(makeTwin(stack, stateText), ["console", "-no-color"], { input, env }),
+  );
+  const answers = [...output.matchAll(/^ {2}(?:"([\w+/=]+)"|.*\(known after apply\).*),\r?$/gm)];
+  if (answers.length !== expressions.length) throw new Failure("Terraform's console gave no value for the cluster.");
+  return answers.map(([, encoded]) => encoded && (JSON.parse(Buffer.from(encoded, "base64").toString()) as unknown));
+}
+
+/** The items of the local `name`, which is a list of tokens. */
+export async function evaluate(stack: Stack, name: string, stored: { text: string; state: State }): Promise<unknown[]> {
+  const found = (stack.config.locals[name] as unknown[]).map((token) =>
+    typeof token === "string" && token.includes("${") ? lookUp(token, stored.state) : { value: token },
+  );
+  const missing = found.flatMap((item, i) => (item ? [] : [`local.${name}[${i}]`]));
+  const answers = missing.length > 0 ? await askConsole(stack, stored.text, missing) : [];
+  return found.map((item) => (item ? item.value : answers.shift()));
+}
