@@ -2,8 +2,8 @@ import { join } from "node:path";
 import { cached } from "../cache";
 import { unpackPackages } from "../debian-packages";
 
-/** Returns etcd 3.5, unpacked from Debian 13's package. */
-export async function etcdBinary(): Promise<string> {
+/** Returns the programs of etcd 3.5, unpacked from Debian 13's package. */
+export async function etcdPrograms(): Promise<string[]> {
   const dir = await cached("etcd-trixie", (dir) => unpackPackages(dir, "trixie", ["etcd-server"]));
-  return join(dir, "usr/bin/etcd");
+  return ["etcd", "etcdutl"].map((program) => join(dir, "usr/bin", program));
 }

@@ -2,7 +2,7 @@ import { copyFileSync, linkSync, mkdirSync, renameSync, writeFileSync } from "no
 import { basename, join } from "node:path";
 import { build } from "esbuild";
 import { CACHE_DIR, cached, condaEnv } from "../cache";
-import { etcdBinary } from "./etcd-package";
+import { etcdPrograms } from "./etcd-package";
 import { PARTS_DIR } from "./launcher/paths";
 
 export interface StandIn {
@@ -21,7 +21,7 @@ const releaseOf = (kubernetesVersion: string): string => `v${kubernetesVersion}+
 
 /** Gathers the parts on first use, and bundles the launcher afresh each time. */
 export async function prepareStandIn(): Promise<StandIn> {
-  const partsDir = await cached(`stand-in-${KUBERNETES_VERSIONS.join("-")}`, gatherParts);
+  const partsDir = await cached(`stand-in-parts-${KUBERNETES_VERSIONS.join("-")}`, gatherParts);
   const { outputFiles } = await build({
     entryPoints: [join(__dirname, "launcher/main.ts")],
     bundle: true,
@@ -48,7 +48,10 @@ async function gatherParts(dir: string): Promise<void> {
     mkdirSync(target);
     for (const program of PROGRAMS) linkInto(target, join(prefix, "bin", program));
   };
-  await Promise.all([etcdBinary().then((etcd) => linkInto(dir, etcd)), ...KUBERNETES_VERSIONS.map(addKubernetes)]);
+  const addEtcd = async (): Promise<void> => {
+    for (const program of await etcdPrograms()) linkInto(dir, program);
+  };
+  await Promise.all([addEtcd(), ...KUBERNETES_VERSIONS.map(addKubernetes)]);
 }
 
 /** A hard link, since hosts cannot follow a symbolic one out of the folder. */
