@@ -3,7 +3,6 @@ export { K3sAgent, K3sAgentPool, K3sServer } from "./constructs/nodes";
 export type {
   DrainOptions,
   Hooks,
-  InstallerOptions,
   K3sAgentPoolProps,
   K3sClusterProps,
   K3sNodeProps,
@@ -13,5 +12,6 @@ export type {
   RolloutOptions,
 } from "./constructs/props";
 export type * from "./constructs/config-props";
+export type * from "./constructs/install-props";
 export type * from "./constructs/secret-props";
 export type * from "./constructs/ssh-props";

@@ -1,6 +1,7 @@
 import { WITH_PORT } from "../spec/address";
 import { DEFAULT_API_PORT } from "../spec/config";
 import { ARGUMENT_VARIABLE, SCRATCH_DIR } from "../spec/input";
+import { runsApi } from "../spec/roles";
 import { type Blocks, unmarked } from "./blocks";
 import { projectPath } from "./project";
 
@@ -37,7 +38,7 @@ function addCredentials(blocks: Blocks): void {
 
 /** `apiUrl` of spec/address.ts, as a Terraform template. */
 function endpoint({ nodes, templates, input }: Blocks): string {
-  const first = nodes[0]!;
+  const first = nodes.find(({ config }) => runsApi(config))!;
   const address = templates.expression(input.description.apiAddress ?? first.host);
   const port = templates.expression(first.config["https-listen-port"] ?? DEFAULT_API_PORT);
   const hasPort = `can(regex(${templates.expression(WITH_PORT.source)}, ${address}))`;

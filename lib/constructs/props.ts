@@ -1,31 +1,9 @@
 import type { ITerraformDependable } from "cdktf";
 import type { Construct } from "constructs";
 import type { K3sConfig } from "./config-props";
+import type { ExternalDatastore, FileOptions, InstallerOptions, Registries } from "./install-props";
+import type { Reference, Secret } from "./secret-props";
 import type { SshOptions } from "./ssh-props";
-
-/** Where the install script and the binaries come from. */
-export interface InstallerOptions {
-  /**
-   * The address of the official install script.
-   * @default "https://get.k3s.io"
-   */
-  readonly scriptUrl?: string;
-  /**
-   * A copy of the install script on this machine, in place of `scriptUrl`. A relative path starts at the project.
-   * @default - none
-   */
-  readonly scriptFile?: string;
-  /**
-   * A mirror with `<version>/k3s` and `<version>/sha256sum-<arch>.txt`.
-   * @default "https://github.com/k3s-io/k3s/releases/download"
-   */
-  readonly artifactUrl?: string;
-  /**
-   * Variables for the install script and the host's downloads, such as `INSTALL_K3S_SKIP_SELINUX_RPM`.
-   * @default - none
-   */
-  readonly env?: Readonly<Record<string, string>>;
-}
 
 /** How pods are moved off a node. */
 export interface DrainOptions {
@@ -123,12 +101,17 @@ export interface LayeredProps {
    * The environment of the k3s service. A change restarts the node.
    * @default - none
    */
-  readonly env?: Readonly<Record<string, string>>;
+  readonly env?: Readonly<Record<string, string | Reference>>;
   /**
    * Keys of k3s's `config.yaml`. A change restarts the node.
    * @default - none
    */
   readonly config?: K3sConfig;
+  /**
+   * Text files for the host, by absolute path. A change restarts the node only if k3s reads the file at its start.
+   * @default - none
+   */
+  readonly files?: Readonly<Record<string, string | Reference | FileOptions>>;
   /**
    * Resources that must exist before any host is contacted.
    * @default - none
@@ -148,7 +131,7 @@ export interface K3sNodeProps extends LayeredProps {
    */
   readonly machineId?: string;
   /**
-   * The IP address that the other nodes reach this one at.
+   * The IP address that the other nodes reach this one at. For dual stack, one of each family, with a comma between.
    * @default - k3s's choice: the address of `flannel-iface`, or of the default route's interface
    */
   readonly privateAddress?: string;
@@ -238,7 +221,7 @@ export interface K3sClusterProps extends LayeredProps, ReplaceProps {
    * @default false
    */
   readonly sequential?: boolean;
-  /** The servers, in the order in which they change. The first founds the cluster and is the kubeconfig's address. */
+  /** The servers, in the order in which they change. The first founds the cluster and is the kubeconfig's address. With split roles, etcd-only servers go first and control-plane-only ones last. */
   readonly servers: readonly (K3sNodeProps | K3sSlotProps)[];
   /**
    * The agents, which change after the servers.
@@ -265,14 +248,29 @@ export interface K3sClusterProps extends LayeredProps, ReplaceProps {
    * that is taken out stay in the cluster.
    * @default - none
    */
-  readonly manifests?: Readonly<Record<string, string>>;
+  readonly manifests?: Readonly<Record<string, string | Reference>>;
+  /**
+   * Mirrors and logins for image registries, or a reference to a whole `registries.yaml`. A change restarts the nodes.
+   * @default - none
+   */
+  readonly registries?: Registries | Reference;
+  /**
+   * The token that a new cluster gets. On a running cluster it must be that cluster's.
+   * @default - k3s makes one, which stays on the servers
+   */
+  readonly token?: Secret;
+  /**
+   * A token with which only agents can join, so that agents do not hold the servers' token.
+   * @default - agents join with the servers' token
+   */
+  readonly agentToken?: Secret;
   /** @default - the official script and releases */
   readonly installer?: InstallerOptions;
   /**
    * Where the cluster keeps its data. A cluster on `"sqlite"` cannot grow beyond one server.
    * @default "etcd"
    */
-  readonly datastore?: "etcd" | "sqlite";
+  readonly datastore?: "etcd" | "sqlite" | ExternalDatastore;
   /** @default - see each field */
   readonly rollout?: RolloutOptions;
   /**

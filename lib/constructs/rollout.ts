@@ -1,24 +1,23 @@
 import { inheritedBy } from "../spec/cluster";
 import type { Blocks } from "./blocks";
+import { digest } from "./digests";
 import { stepOrder } from "./order";
 import { nodeTriggers, poolTriggers, type Triggers } from "./triggers";
 
-function stepsOf({
-  nodes,
-  templates,
-  input: { addresses, description },
-}: Blocks): { address: string; command: string; triggers: Triggers }[] {
+function stepsOf(blocks: Blocks): { address: string; command: string; triggers: Triggers }[] {
+  const { nodes } = blocks;
+  const { addresses, description } = blocks.input;
   const inPool = (name: string | undefined): typeof nodes => nodes.filter((node) => node.pool === name);
   return [
     ...inPool(undefined).map((node) => ({
       address: addresses.step("node", node),
       command: `node ${node.name}`,
-      triggers: nodeTriggers(templates, node),
+      triggers: nodeTriggers(blocks, node),
     })),
     ...description.agentPools.map((pool) => ({
       address: addresses.step("pool", pool),
       command: `pool ${pool.name}`,
-      triggers: poolTriggers(templates, pool, inheritedBy(description, "agent", pool), inPool(pool.name)),
+      triggers: poolTriggers(blocks, pool, inheritedBy(description, "agent", pool), inPool(pool.name)),
     })),
   ];
 }
@@ -35,7 +34,10 @@ export function addRollout(blocks: Blocks): void {
   );
 
   resources.set(addresses.preflight, {
-    triggers: { steps: `\${sha256(jsonencode(${allTriggers}))}` },
+    triggers: {
+      steps: `\${sha256(jsonencode(${allTriggers}))}`,
+      ...(description.token === undefined ? {} : { token: digest(blocks, description.token) }),
+    },
     depends_on: [addresses.membership, addresses.slots, addresses.marker],
     ...blocks.runWithInput("preflight"),
   });

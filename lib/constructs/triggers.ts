@@ -1,6 +1,10 @@
 import type { Inherited, NodeSpec } from "../spec/cluster";
 import { SECRET_KEYS } from "../spec/config";
 import type { PoolDescription } from "../spec/description";
+import { inLongForm } from "../spec/files";
+import { isReference } from "../spec/secret";
+import type { Blocks } from "./blocks";
+import { archiveDigest, digest } from "./digests";
 import { isToken, type Templates } from "./tokens";
 
 // Triggers hold a step's wanted state and nothing else: no peers, no credentials, nothing about this library.
@@ -8,8 +12,10 @@ import { isToken, type Templates } from "./tokens";
 
 export type Triggers = Record<string, string>;
 
-function flatten(templates: Templates, prefix: string, values: Readonly<Record<string, unknown>>): Triggers {
+function flatten(blocks: Blocks, prefix: string, values: Readonly<Record<string, unknown>>): Triggers {
+  const { templates } = blocks;
   const show = (key: string, value: unknown): string => {
+    if (prefix === "file" || isReference(value)) return digest(blocks, value);
     // Terraform values here may be secrets, and triggers are stored in state.
     if (prefix === "manifest") return `\${sha256(${templates.expression(value)})}`;
     const hide = isToken(value) && typeof value === "string" && (prefix === "env" || SECRET_KEYS.includes(key));
@@ -22,16 +28,29 @@ function flatten(templates: Templates, prefix: string, values: Readonly<Record<s
 }
 
 function settings(
-  templates: Templates,
-  wanted: Partial<Pick<NodeSpec, "config" | "env" | "manifests" | "labels" | "annotations" | "taints">>,
+  blocks: Blocks,
+  wanted: Partial<
+    Pick<NodeSpec, "config" | "env" | "manifests" | "labels" | "annotations" | "taints"> &
+      Pick<PoolDescription, "files">
+  >,
 ): Triggers {
   return {
-    ...flatten(templates, "config", wanted.config ?? {}),
-    ...flatten(templates, "env", wanted.env ?? {}),
-    ...flatten(templates, "manifest", wanted.manifests ?? {}),
-    ...flatten(templates, "label", wanted.labels ?? {}),
-    ...flatten(templates, "annotation", wanted.annotations ?? {}),
-    ...(wanted.taints?.length ? { taints: templates.json(wanted.taints) } : {}),
+    ...flatten(blocks, "config", wanted.config ?? {}),
+    ...flatten(blocks, "env", wanted.env ?? {}),
+    ...flatten(blocks, "file", inLongForm(wanted.files)),
+    ...flatten(blocks, "manifest", wanted.manifests ?? {}),
+    ...flatten(blocks, "label", wanted.labels ?? {}),
+    ...flatten(blocks, "annotation", wanted.annotations ?? {}),
+    ...(wanted.taints?.length ? { taints: blocks.templates.json(wanted.taints) } : {}),
+  };
+}
+
+function onEveryHost(blocks: Blocks): Triggers {
+  const { registries, installer: { airGap, imageFiles = [] } = {} } = blocks.input.description;
+  return {
+    ...(registries === undefined ? {} : { registries: digest(blocks, registries) }),
+    ...(airGap ? { airGap: blocks.templates.json(airGap) } : {}),
+    ...(imageFiles.length > 0 ? { images: imageFiles.map((file) => archiveDigest(blocks, file)).join(" ") } : {}),
   };
 }
 
@@ -53,7 +72,8 @@ function machine(templates: Templates, node: NodeSpec): Triggers {
   );
 }
 
-export function nodeTriggers(templates: Templates, node: NodeSpec): Triggers {
+export function nodeTriggers(blocks: Blocks, node: NodeSpec): Triggers {
+  const { templates } = blocks;
   if (node.heldBy) return machine(templates, node);
   return {
     ...machine(templates, node),
@@ -63,25 +83,27 @@ export function nodeTriggers(templates: Templates, node: NodeSpec): Triggers {
       ? { addresses: templates.json(node.sharedAddresses) }
       : {}),
     ...release(templates, node),
-    ...settings(templates, node),
+    ...onEveryHost(blocks),
+    ...settings(blocks, node),
   };
 }
 
 /** What the pool's nodes share stands once, and each node adds only what is its own. */
 export function poolTriggers(
-  templates: Templates,
+  blocks: Blocks,
   pool: PoolDescription,
   shared: Inherited,
   nodes: readonly NodeSpec[],
 ): Triggers {
+  const { templates } = blocks;
   const own = nodes.flatMap((node, i) =>
-    Object.entries({ ...machine(templates, node), ...(node.heldBy ? {} : settings(templates, pool.agents[i]!)) }).map(
+    Object.entries({ ...machine(templates, node), ...(node.heldBy ? {} : settings(blocks, pool.agents[i]!)) }).map(
       ([key, value]): [string, string] => [`${node.name}/${key}`, value],
     ),
   );
   const allHeld = nodes.every((node) => node.heldBy);
   return {
-    ...(allHeld ? {} : { ...release(templates, shared), ...settings(templates, shared) }),
+    ...(allHeld ? {} : { ...release(templates, shared), ...onEveryHost(blocks), ...settings(blocks, shared) }),
     ...Object.fromEntries(own),
   };
 }

@@ -83,10 +83,11 @@ const SHORT_FLAGS: Strings = {
   c: "config",
 };
 
-/** The flags after `k3s server` or `k3s agent` in a systemd unit, as config keys. */
+/** The flags after `k3s server` or `k3s agent` in a systemd unit or an OpenRC script, as config keys. */
 export function parseUnitFlags(unit: string): Config {
-  const command = /^ExecStart=(.*)$/m.exec(unit.replace(/\\\n/g, " "))?.[1] ?? "";
-  const words = (command.match(WORD) ?? []).map(unquote).slice(2);
+  const [, inUnit, inScript = ""] =
+    /^ExecStart=\S+(.*)$|^command_args="([^]*?)(?:>>.*)?"$/m.exec(unit.replace(/\\\n/g, " ")) ?? [];
+  const words = ((inUnit ?? inScript.replaceAll('\\"', '"')).match(WORD) ?? []).map(unquote).slice(1);
   const flags = words.flatMap((word, i): Config[] => {
     const [, name, inline] = /^--?([^=]+)(?:=(.*))?$/s.exec(word) ?? [];
     const next = words[i + 1];

@@ -5,11 +5,19 @@ import type { Config } from "../spec/config";
 import type { Host } from "../ssh/host";
 import { exportAll, type Script, sh, writeFile } from "../ssh/quote";
 import { renderConfig, renderEnv } from "./config-files";
-import { CONFIG_FILE, envFile, JOIN_FILE, PREVIOUS_DIR, STATE_DIR, unitFile } from "./paths";
+import { exclusively } from "./exclusive";
+import { KEEP_FILES, RESTORE_FILES } from "./files";
+import { initCommand } from "./init";
+import { CONFIG_FILE, envFile, type Init, JOIN_FILE, PREVIOUS_DIR, STATE_DIR, unitFile } from "./paths";
 
-export interface Installation {
+/** Where on a host k3s's files go. */
+export interface Place {
   readonly role: Role;
+  readonly init: Init;
   readonly binDir: string;
+}
+
+export interface Installation extends Place {
   readonly runtime: Runtime;
   /** The keys that found or join the cluster. */
   readonly join: Config;
@@ -36,10 +44,11 @@ function replaceBinary(from: string, to: string): Script {
 /** Writes all that k3s will start from, and starts nothing: the script alone would miss a changed config, and can block for ever. */
 export async function install(
   host: Host,
-  { role, binDir, runtime, join, installer, script, binary }: Installation,
+  { role, init, binDir, runtime, join, installer, script, binary }: Installation,
 ): Promise<void> {
   const env = {
-    INSTALL_K3S_SKIP_DOWNLOAD: "binary",
+    // "binary" still downloads the SELinux policy.
+    INSTALL_K3S_SKIP_DOWNLOAD: installer.airGap ? "true" : "binary",
     ...installer.env,
     INSTALL_K3S_SKIP_START: "true",
     INSTALL_K3S_VERSION: runtime.version,
@@ -53,34 +62,50 @@ export async function install(
     ${exportAll(env)}
     [ -d /usr/share/selinux ] && command -v rpm >/dev/null || export INSTALL_K3S_SKIP_DOWNLOAD=true
     sh ${script} ${role} > ${INSTALL_LOG} 2>&1 || { tail -n 15 ${INSTALL_LOG} >&2; exit 1; }
-    [ -s ${unitFile(role)} ] || { echo "the install script wrote no service" >&2; exit 1; }
-    ${writeFile(envFile(role), renderEnv(runtime.env))}
-    sync ${[`${binDir}/k3s`, CONFIG_FILE, JOIN_FILE, unitFile(role), envFile(role)]} 2>/dev/null || :`;
-  const { code, stderr } = await during(host.name, "the install script", host.attempt(steps, INSTALL_SECONDS));
+    [ -s ${unitFile(role, init)} ] || { echo "the install script wrote no service" >&2; exit 1; }
+    ${writeFile(envFile(role, init), renderEnv(runtime.env))}
+    sync ${[`${binDir}/k3s`, CONFIG_FILE, JOIN_FILE, unitFile(role, init), envFile(role, init)]} 2>/dev/null || :
+    grep -c "Please reboot" ${INSTALL_LOG} || :`;
+  const { code, stdout, stderr } = await during(
+    host.name,
+    "the install script",
+    host.attempt(exclusively(steps), INSTALL_SECONDS),
+  );
   if (code !== 0) throw new Failure(`the installation failed:\n${indent(stderr)}`);
+  if (Number(stdout) > 0) {
+    throw new Failure(
+      "k3s's SELinux policy is installed, but this system takes it up only at boot. Reboot the host, and deploy again.",
+    );
+  }
 }
 
-function keptFiles(role: Role): [name: string, path: string][] {
+function keptFiles({ role, init }: Place): [name: string, path: string][] {
   return [
     ["config.yaml", CONFIG_FILE],
     ["join.yaml", JOIN_FILE],
-    ["unit", unitFile(role)],
-    ["env", envFile(role)],
+    ["unit", unitFile(role, init)],
+    ["env", envFile(role, init)],
   ];
 }
 
 /** Keeps the binary and the files that k3s starts from, to go back to. */
-export async function keepPrevious(host: Host, role: Role, binDir: string): Promise<void> {
+export async function keepPrevious(host: Host, place: Place): Promise<void> {
+  const { binDir } = place;
   await host.run(sh`rm -rf ${PREVIOUS_DIR}
     mkdir -p ${PREVIOUS_DIR}; chmod 700 ${PREVIOUS_DIR}; cd ${PREVIOUS_DIR}
     ln ${binDir}/k3s k3s 2>/dev/null || cp -p ${binDir}/k3s k3s
-    ${keptFiles(role).map(([name, path]) => sh`[ ! -f ${path} ] || cp -p ${path} ${name}`)}`);
+    ${keptFiles(place).map(([name, path]) => sh`[ ! -f ${path} ] || cp -p ${path} ${name}`)}
+    ${KEEP_FILES}`);
 }
 
-export async function restorePrevious(host: Host, role: Role, binDir: string): Promise<void> {
-  await host.run(sh`cd ${PREVIOUS_DIR}
+export async function restorePrevious(host: Host, place: Place): Promise<void> {
+  const { binDir } = place;
+  await host.run(
+    exclusively(sh`cd ${PREVIOUS_DIR}
     ${replaceBinary(`${PREVIOUS_DIR}/k3s`, `${binDir}/k3s`)}
-    ${keptFiles(role).map(([name, path]) => sh`if [ -f ${name} ]; then cp -p ${name} ${path}; else rm -f ${path}; fi`)}
-    systemctl daemon-reload
-    systemctl enable ${unitFile(role)} 2>/dev/null`);
+    ${keptFiles(place).map(([name, path]) => sh`if [ -f ${name} ]; then cp -p ${name} ${path}; else rm -f ${path}; fi`)}
+    ${RESTORE_FILES}
+    ${initCommand(place.role, "enable")}`),
+    INSTALL_SECONDS,
+  );
 }

@@ -1,14 +1,14 @@
-import { createHash } from "node:crypto";
 import { log } from "../local/log";
 import type { Strings } from "../spec/cluster";
+import { checksumOf } from "../spec/files";
 import type { Host } from "../ssh/host";
 import { sh, writeFile } from "../ssh/quote";
 
 /** Tells our files from k3s's own and from other people's. */
 const PREFIX = "cdktf-k3s-";
 
-/** Makes our files in a server's auto-deploy folder exactly these. k3s picks changes up as it runs. */
-export async function syncManifests(host: Host, dataDir: string, manifests: Strings): Promise<void> {
+/** Makes our files in a server's auto-deploy folder exactly these. k3s picks changes up as it runs. Returns whether any changed. */
+export async function syncManifests(host: Host, dataDir: string, manifests: Strings): Promise<boolean> {
   const dir = `${dataDir}/server/manifests`;
   const pathOf = (name: string): string => `${dir}/${PREFIX}${name}.yaml`;
   const listing = await host.run(sh`cd ${dir} 2>/dev/null && sha256sum ${PREFIX}*.yaml 2>/dev/null || :`);
@@ -16,13 +16,15 @@ export async function syncManifests(host: Host, dataDir: string, manifests: Stri
     [...listing.matchAll(new RegExp(`^(\\w+) +${PREFIX}(.+)\\.yaml$`, "gm"))].map(([, sum, name]) => [name!, sum!]),
   );
 
-  for (const [name, text] of Object.entries(manifests)) {
-    if (present.get(name) === createHash("sha256").update(text).digest("hex")) continue;
+  const changed = Object.entries(manifests).filter(([name, text]) => present.get(name) !== checksumOf(text));
+  const dropped = [...present.keys()].filter((name) => !Object.hasOwn(manifests, name));
+  for (const [name, text] of changed) {
     await host.run(writeFile(pathOf(name), text));
     log(host.name, `wrote the manifest ${name}`);
   }
-  for (const name of [...present.keys()].filter((other) => !Object.hasOwn(manifests, other))) {
+  for (const name of dropped) {
     await host.run(sh`rm ${pathOf(name)}`);
     log(host.name, `removed the manifest ${name}; its objects stay in the cluster until you delete them`);
   }
+  return changed.length + dropped.length > 0;
 }

@@ -10,14 +10,19 @@ export const STATE_DIR = "/var/lib/cdktf-k3s";
 export const STAGING_DIR = `${STATE_DIR}/staged`;
 export const PREVIOUS_DIR = `${STATE_DIR}/previous`;
 
+/** In memory, so that it works on a full disk and a reboot clears it. */
+export const RUN_DIR = "/run/cdktf-k3s";
+
 export function serviceName(role: Role): string {
   return role === "server" ? "k3s" : "k3s-agent";
 }
 
-export function unitFile(role: Role): string {
-  return `/etc/systemd/system/${serviceName(role)}.service`;
+export type Init = "systemd" | "openrc";
+
+export function unitFile(role: Role, init: Init): string {
+  return init === "systemd" ? `/etc/systemd/system/${serviceName(role)}.service` : `/etc/init.d/${serviceName(role)}`;
 }
 
-export function envFile(role: Role): string {
-  return `${unitFile(role)}.env`;
+export function envFile(role: Role, init: Init): string {
+  return init === "systemd" ? `${unitFile(role, init)}.env` : `/etc/rancher/k3s/${serviceName(role)}.env`;
 }

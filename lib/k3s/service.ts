@@ -1,12 +1,12 @@
 import type { Role } from "../spec/cluster";
 import type { Host } from "../ssh/host";
 import { type Script, sh } from "../ssh/quote";
-import { serviceName } from "./paths";
+import { initCommand } from "./init";
 
 export interface ServiceStatus {
   /** systemd's word: `active`, `activating`, `failed`… */
   readonly state: string;
-  /** How often systemd has started it again by itself. */
+  /** How often the init system has started it again by itself. */
   readonly restarts: number;
   /** Names the running process, and no other process ever. Empty when there is none. */
   readonly process: string;
@@ -20,14 +20,14 @@ const TICK_MS = 10;
 
 /** Prints the id of the service's process, or nothing. */
 export function processId(role: Role): Script {
-  return sh`pid=$(systemctl show -p MainPID ${serviceName(role)} | cut -d= -f2)
+  return sh`pid=$(${initCommand(role, "pid")})
     ticks=$(sed 's/.*) //' "/proc/$pid/stat" 2>/dev/null | cut -d' ' -f20)
     [ -z "$ticks" ] || echo "$(cat /proc/sys/kernel/random/boot_id)/$pid/$ticks"`;
 }
 
 export function statusScript(role: Role): Script {
   return sh`echo "Process=$(${processId(role)})"
-    systemctl show -p ActiveState -p NRestarts ${serviceName(role)}
+    ${initCommand(role, "state")}
     read -r uptime _ < /proc/uptime
     echo "Uptime=$uptime"
     date +Now=%s.%N`;
@@ -52,14 +52,14 @@ export async function serviceStatus(host: Host, role: Role): Promise<ServiceStat
 
 /** Returns at once. A plain restart would block for as long as a server has no quorum. */
 export async function restartService(host: Host, role: Role): Promise<void> {
-  await host.run(sh`systemctl --no-block restart ${serviceName(role)}`);
+  await host.run(initCommand(role, "restart"));
 }
 
 export async function stopService(host: Host, role: Role): Promise<void> {
-  await host.run(sh`systemctl stop ${serviceName(role)} || ! systemctl is-active -q ${serviceName(role)}`, 150);
+  await host.run(initCommand(role, "stop"), 150);
 }
 
-/** Lets the process run on, but keeps systemd and a reboot from starting another. */
+/** Lets the process run on, but keeps the init system and a reboot from starting another. */
 export async function forbidStart(host: Host, binDir: string): Promise<void> {
   await host.run(sh`[ ! -f ${binDir}/k3s ] || chmod a-x ${binDir}/k3s`);
 }
@@ -70,9 +70,7 @@ export async function allowStart(host: Host, binDir: string): Promise<void> {
 
 /** The journal's last lines. k3s can print a long trace or its usage after the cause, so the last errors come too. */
 export async function journalTail(host: Host, role: Role): Promise<string> {
-  const lines = (await host.run(sh`journalctl -u ${serviceName(role)} -n 400 --no-pager -q -o cat`))
-    .trimEnd()
-    .split("\n");
+  const lines = (await host.run(initCommand(role, "log"))).trimEnd().split("\n");
   const cause = /level=fatal|^Error:|^F\d{4} |^panic:|Incorrect Usage/;
   const causes = lines
     .slice(0, -12)

@@ -3,7 +3,9 @@ import type { Role } from "../spec/cluster";
 import { DEFAULT_DATA_DIR } from "../spec/config";
 import type { Host } from "../ssh/host";
 import { sh } from "../ssh/quote";
+import { RELEASE_ALL_FILES } from "./files";
 import { serviceName, STATE_DIR } from "./paths";
+import { processId } from "./service";
 
 export interface Uninstallation {
   readonly role: Role;
@@ -34,14 +36,15 @@ export async function uninstall(host: Host, { role, binDir, dataDir, wipeData }:
       sed ${`s#${DEFAULT_DATA_DIR}#${decoy}#g`} ${script} > ${STATE_DIR}/uninstall.sh
       K3S_DATA_DIR=${decoy} sh ${STATE_DIR}/uninstall.sh >> ${log} 2>&1 || :
     fi
-    if systemctl is-active -q ${serviceName(role)}; then echo "k3s is still running; see" ${log} >&2; exit 1; fi
+    if [ -n "$(${processId(role)})" ]; then echo "k3s is still running; see" ${log} >&2; exit 1; fi
+    ${RELEASE_ALL_FILES}
     if cd ${dataDir} 2>/dev/null; then
-      ${wipeData ? sh`rm -rf storage/* storage/.[!.]* server/db/snapshots snapshot-token` : []}
+      ${wipeData ? sh`rm -rf storage/* storage/.[!.]* server/db/snapshots snapshot-token before-restore-*` : []}
       if [ -n "$(ls server/db/snapshots 2>/dev/null)" ] && [ -f server/token ]; then cp -p server/token snapshot-token; fi
-      rm -rf agent data server/db/etcd server/db/etcd-* server/db/state.db* server/db/reset-flag
+      rm -rf restoring agent data server/db/etcd server/db/etcd-* server/db/state.db* server/db/reset-flag
       for path in server/* server/.[!.]*; do [ "$path" = server/db ] || rm -rf "$path"; done
       rmdir storage server/db/snapshots server/db server ${dataDir} 2>/dev/null || :
-      for kept in storage server/db/snapshots; do [ ! -d "$kept" ] || echo ${dataDir}/"$kept"; done
+      for kept in storage server/db/snapshots before-restore-*; do [ ! -d "$kept" ] || echo ${dataDir}/"$kept"; done
     fi
     rm -rf /etc/rancher/node ${STATE_DIR}`;
   return (await during(host.name, "the uninstall script", host.run(steps, 600))).split("\n").filter(Boolean);

@@ -1,24 +1,89 @@
+import { createHash } from "node:crypto";
+import { createReadStream, createWriteStream } from "node:fs";
+import { mkdir, readdir, rename, rm, stat, utimes } from "node:fs/promises";
+import { homedir, tmpdir } from "node:os";
+import { join } from "node:path";
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
 import { Failure, messageOf } from "./failure";
 
-const downloads = new Map<string, Promise<Buffer>>();
-
 export const DOWNLOAD_SECONDS = 900;
+const UNUSED_DAYS = 30;
 
-/** Fetches a URL to this machine, once for all hosts. */
-export function download(url: string): Promise<Buffer> {
-  if (!downloads.has(url)) downloads.set(url, fetchWhole(new URL(url)));
-  return downloads.get(url)!;
+/** Does work once for all hosts. What failed is not tried again in this process either. */
+function oncePerKey<T>(work: (key: string, ...more: string[]) => Promise<T>): typeof work {
+  const results = new Map<string, Promise<T>>();
+  return (key, ...more) => results.get(key) ?? results.set(key, work(key, ...more)).get(key)!;
 }
 
-async function fetchWhole(url: URL): Promise<Buffer> {
+/** Honours HTTP_PROXY, HTTPS_PROXY and NO_PROXY, which Node's own `fetch` does not. */
+async function receive<T>(address: string, consume: (body: Readable) => Promise<T>): Promise<T> {
+  const { EnvHttpProxyAgent, fetch } = await import("undici");
+  const url = new URL(address);
   const login = decodeURIComponent(`${url.username}:${url.password}`);
   const headers = login === ":" ? undefined : { authorization: `Basic ${Buffer.from(login).toString("base64")}` };
   url.username = url.password = "";
+  // undici warns that this agent is experimental, which an operator can do nothing about.
+  process.removeAllListeners("warning");
+  const dispatcher = new EnvHttpProxyAgent({ proxyTunnel: url.protocol === "https:" });
   try {
-    const response = await fetch(url, { headers, signal: AbortSignal.timeout(DOWNLOAD_SECONDS * 1000) });
+    const response = await fetch(url, { headers, dispatcher, signal: AbortSignal.timeout(DOWNLOAD_SECONDS * 1000) });
     if (!response.ok) throw new Error(`HTTP ${response.status}`);
-    return Buffer.from(await response.arrayBuffer());
+    return await consume(response.body ? Readable.fromWeb(response.body) : Readable.from([]));
   } catch (error) {
     throw new Failure(messageOf((error as Error).cause ?? error));
+  } finally {
+    await dispatcher.destroy();
   }
 }
+
+/** Fetches a small file to this machine. */
+export const download: (url: string) => Promise<Buffer> = oncePerKey((url) => receive(url, buffer));
+
+async function hashFile(path: string): Promise<string> {
+  const hash = createHash("sha256");
+  await pipeline(createReadStream(path), hash);
+  return hash.digest("hex");
+}
+
+export const checksumOfFile: (path: string) => Promise<string> = oncePerKey(hashFile);
+
+/** The user's cache, or a temporary folder where the home folder is read-only. Files that are long unused go. */
+async function openCache(): Promise<string> {
+  const make = (parent: string): Promise<string> =>
+    mkdir(join(parent, "cdktf-k3s"), { recursive: true, mode: 0o700 }).then(() => join(parent, "cdktf-k3s"));
+  const dir = await make(process.env.XDG_CACHE_HOME || join(homedir(), ".cache")).catch(() => make(tmpdir()));
+  const ours = (await readdir(dir)).filter((name) => /^[0-9a-f]{64}/.test(name)).map((name) => join(dir, name));
+  await Promise.allSettled(
+    ours.map(async (path) => Date.now() - (await stat(path)).mtimeMs > UNUSED_DAYS * 86_400_000 && rm(path)),
+  );
+  return dir;
+}
+
+export class WrongChecksum extends Failure {
+  constructor(source: string, actual: string, expected: string) {
+    super(
+      `${source} has the checksum ${actual}, but the release lists ${expected}. It was not installed. Check where it comes from, and deploy again.`,
+    );
+  }
+}
+
+/** The path of a file with this checksum on this machine. It is fetched only if no earlier deploy has left it here. */
+export const downloadVerified: (checksum: string, url: string) => Promise<string> = oncePerKey(
+  async (checksum, url) => {
+    const path = join(await openCache(), checksum);
+    if ((await hashFile(path).catch(() => "")) === checksum)
+      return utimes(path, new Date(), new Date()).then(() => path);
+    const part = `${path}.${process.pid}`;
+    try {
+      await receive(url, (body) => pipeline(body, createWriteStream(part)));
+      const actual = await hashFile(part);
+      if (actual !== checksum) throw new WrongChecksum(url, actual, checksum);
+      await rename(part, path);
+      return path;
+    } finally {
+      await rm(part, { force: true });
+    }
+  },
+);

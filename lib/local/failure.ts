@@ -22,3 +22,7 @@ export async function allOrFail(work: readonly Promise<unknown>[]): Promise<void
   if (errors.length === 1) throw errors[0];
   if (errors.length > 1) throw new Failure(errors.map(messageOf).join("\n\n"));
 }
+
+export async function thoseThatSucceed<T>(work: readonly Promise<T>[]): Promise<T[]> {
+  return (await Promise.allSettled(work)).flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
+}

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve, sep } from "node:path";
 import type { ProjectLocation } from "../spec/input";
@@ -22,15 +22,23 @@ export function decodeText(bytes: Buffer): string {
   return new TextDecoder(encoding).decode(bytes).replace(/\r\n?/g, "\n");
 }
 
+/** Says why the file that the prop `prop` names could not be read. */
+export function unreadable(path: string, prop: string, error: unknown): Failure {
+  const { code } = error as NodeJS.ErrnoException;
+  const why = code === "ENOENT" ? "does not exist" : code === "EISDIR" ? "is a folder" : `cannot be read (${code})`;
+  return new Failure(
+    `${prop}: ${path} ${why}. A relative path starts at the project, or at the stack's folder if that was copied elsewhere.`,
+  );
+}
+
+const MAX_TEXT_MIB = 16;
+
 /** Reads a file that the prop `prop` names. */
 export function readText(path: string, prop: string): string {
   try {
-    return decodeText(readFileSync(path));
+    if (statSync(path).size <= MAX_TEXT_MIB * 2 ** 20) return decodeText(readFileSync(path));
   } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    const why = code === "ENOENT" ? "does not exist" : code === "EISDIR" ? "is a folder" : `cannot be read (${code})`;
-    throw new Failure(
-      `${prop}: ${path} ${why}. A relative path starts at the project, or at the stack's folder if that was copied elsewhere.`,
-    );
+    throw unreadable(path, prop, error);
   }
+  throw new Failure(`${prop}: ${path} is larger than ${MAX_TEXT_MIB} MiB, the limit for a text file.`);
 }

@@ -14,12 +14,18 @@ function lookUp(secret: Secret, projectDir: string, prop: string): { value: stri
   return { value: readText(path, prop), source: path };
 }
 
+/** The whole text of the prop `prop`, for a file on a host. */
+export function readContent(content: Secret, projectDir: string, prop: string): string {
+  const { value, source } = lookUp(content, projectDir, prop);
+  if (/[\0\ufffd]/.test(value) && typeof content !== "string")
+    throw new Failure(`${prop}: ${source} is not text. Save it as UTF-8.`);
+  return value;
+}
+
 /** The value of the prop `prop`, without the blank lines that editors and `echo` leave around it. It is kept out of the log. */
 export function readSecret(secret: Secret, projectDir: string, prop: string): string {
-  const { value, source } = lookUp(secret, projectDir, prop);
-  const bare = value.replace(/^\s*\n|\r?\n\s*$/g, "");
-  if (bare.trim() === "") throw new Failure(`${prop}: ${source} is empty.`);
-  if (bare.includes("\0")) throw new Failure(`${prop}: ${source} holds a NUL byte. Save it as UTF-8.`);
+  const bare = readContent(secret, projectDir, prop).replace(/^\s*\n|\r?\n\s*$/g, "");
+  if (bare.trim() === "") throw new Failure(`${prop}: ${lookUp(secret, projectDir, prop).source} is empty.`);
   keepSecret(bare);
   return bare;
 }

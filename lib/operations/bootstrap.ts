@@ -2,7 +2,13 @@ import { Failure } from "../local/failure";
 import { log } from "../local/log";
 import { converge } from "./converge";
 import type { Deploy } from "./deploy";
+import { type Facts, hasJoined } from "./node/observe";
 import { reachAndPlan } from "./roll";
+
+/** A server that etcd has removed still holds data, and one with only a control plane holds none. */
+function holdsCluster(facts: Facts): boolean {
+  return facts.datastore !== undefined || hasJoined(facts);
+}
 
 /** Founds the cluster if every server answers and none holds a datastore. Nothing else ever founds one. */
 export async function bootstrap(deploy: Deploy): Promise<void> {
@@ -10,13 +16,13 @@ export async function bootstrap(deploy: Deploy): Promise<void> {
     const plans = await Promise.all(
       deploy.servers.filter((server) => !server.paused).map((server) => reachAndPlan(deploy, server)),
     );
-    const holders = plans.filter(({ facts }) => facts.datastore !== undefined).map(({ node }) => node.name);
+    const holders = plans.filter(({ facts }) => holdsCluster(facts)).map(({ node }) => node.name);
     if (holders.length > 0) return log(deploy.id, `found the cluster on ${holders.join(", ")}; it is kept`);
 
     // Under `Replace`, the cluster may live on the old machines alone.
-    for (const old of deploy.fleet.servers.slice(deploy.servers.length)) {
+    for (const old of deploy.oldServers) {
       await deploy.fleet.host(old).reach();
-      if ((await deploy.fleet.observe(old)).datastore) {
+      if (holdsCluster(await deploy.fleet.observe(old))) {
         return log(deploy.id, `found the cluster on ${old.name}; it is kept`);
       }
     }
@@ -29,6 +35,10 @@ export async function bootstrap(deploy: Deploy): Promise<void> {
     }
     // An interrupted deploy may have started a founder that has written nothing yet.
     const founder = plans.find(({ facts }) => facts.record?.change && facts.settings.server === undefined) ?? plans[0]!;
-    await converge(deploy, founder, deploy.description.datastore === "sqlite" ? {} : { "cluster-init": true });
+    const { token } = deploy.description;
+    await converge(deploy, founder, {
+      ...(deploy.datastore === "etcd" ? { "cluster-init": true } : {}),
+      ...(token === undefined ? {} : { token }),
+    });
   });
 }

@@ -1,9 +1,9 @@
 import { overlayConfigs } from "../k3s/config-files";
 import { type Config, effectiveValue, SHARED_KEYS } from "../spec/config";
 import { compareVersions, minorOf, oldestVersion } from "../spec/version";
-import type { FleetNode } from "./fleet";
+import type { Sighting } from "./fleet";
 import { currentVersion } from "./node/decide";
-import { type Facts, hasJoined } from "./node/observe";
+import { hasJoined } from "./node/observe";
 import { installs, type NodePlan } from "./node/plan";
 import { versionStep } from "./node/rules";
 
@@ -14,10 +14,7 @@ export interface Finding {
   readonly text: string;
 }
 
-export interface Sighting {
-  readonly node: FleetNode;
-  readonly facts: Facts;
-}
+export type { Sighting };
 
 /** Under `Replace`, new servers take over the old ones' data, so the same steps are allowed as in place. */
 export function generationStep(plans: readonly NodePlan[], old: readonly Sighting[]): Finding[] {

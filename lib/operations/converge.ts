@@ -1,4 +1,3 @@
-import { syncManifests } from "../k3s/manifests";
 import { type KubeNode, nodePath } from "../k3s/objects";
 import { stopService } from "../k3s/service";
 import { bullets, Failure, messageOf } from "../local/failure";
@@ -14,12 +13,13 @@ import { guard } from "./node/guard";
 import { checkReady, type Expectation } from "./node/health";
 import { awaitReadyHook, runHook } from "./node/hooks";
 import { prepareJoin } from "./node/join";
-import { syncMetadata } from "./node/metadata";
 import { type NodePlan, planNode } from "./node/plan";
 import { diagnose, prove } from "./node/prove";
 import { recordOwner } from "./node/record";
 import { recover } from "./node/recover";
 import { refusals } from "./node/rules";
+import { syncWithoutRestart } from "./node/sync";
+import { despiteLosses, isLostConnection } from "./reconnect";
 
 /** Such as "server 2 of 3". */
 function placeOf({ nodes }: Deploy, node: NodeSpec): string {
@@ -34,11 +34,6 @@ async function beforeAnyRestart<T>(node: NodeSpec, outcome: string, steps: () =>
   });
 }
 
-async function syncWithoutRestart({ fleet }: Deploy, node: NodeSpec): Promise<void> {
-  await syncMetadata(fleet, node);
-  if (node.role === "server") await syncManifests(fleet.host(node), (await fleet.recall(node)).dataDir, node.manifests);
-}
-
 /** Proves the node, runs its hooks and ends the change. A node that fails is put back where that is safe. */
 async function complete(
   deploy: Deploy,
@@ -51,16 +46,19 @@ async function complete(
   try {
     await prove(deploy, node, { ...expected, version: wanted.version });
     if (action.kind !== "join") await runHook(host, node, "afterRestart");
-    await syncWithoutRestart(deploy, node);
+    await syncWithoutRestart(deploy, plan);
     await awaitReadyHook(host, node);
   } catch (error) {
+    // A lost connection says nothing about the node, and is no reason to put it back.
+    if (isLostConnection(error))
+      throw new Failure(`${node.name} was not proved: ${messageOf(error)}`, { cause: error });
     throw await recover(deploy, plan, change, error);
   }
   await uncordon(deploy.fleet, node.name);
   await change.end("proved");
 }
 
-/** Installs k3s on an empty host. `founding` has the keys that make it the first server. */
+/** Installs k3s on an empty host. `founding` has keys to found or join with, for a caller that has readied the cluster itself. */
 async function join(deploy: Deploy, plan: NodePlan, founding?: Config): Promise<void> {
   const { node, facts } = plan;
   const change = new Change(deploy, plan);
@@ -72,7 +70,7 @@ async function join(deploy: Deploy, plan: NodePlan, founding?: Config): Promise<
     if (facts.unitFlags) {
       // What an interrupted deploy started keeps trying, and must not get in while its place is being cleared.
       const now = await planNode(deploy, node);
-      if (now.action.kind !== "join") return converge(deploy, now);
+      if (now.action.kind !== "join") return carryOut(deploy, now);
       await stopService(deploy.fleet.host(node), node.role);
     }
     const replaces = await beforeAnyRestart(node, "did not join", async () => {
@@ -143,13 +141,12 @@ async function confirm(deploy: Deploy, plan: NodePlan): Promise<void> {
   await prove(deploy, node, { ...expected, version: wanted.version }).catch(async (error: unknown) => {
     throw await recover(deploy, plan, change, error);
   });
-  await syncWithoutRestart(deploy, node);
+  await syncWithoutRestart(deploy, plan);
   await uncordon(deploy.fleet, node.name);
   await recordOwner(deploy.fleet.host(node), facts.record, deploy.owner);
 }
 
-/** Brings one node to its wanted state, and returns once it is proved healthy. */
-export async function converge(deploy: Deploy, plan: NodePlan, founding?: Config): Promise<void> {
+async function carryOut(deploy: Deploy, plan: NodePlan, founding?: Config): Promise<void> {
   const { node, wanted, action, facts } = plan;
   if (action.kind === "hold") {
     log(node.name, `held by ${node.heldBy}; it stays as it is`);
@@ -157,7 +154,7 @@ export async function converge(deploy: Deploy, plan: NodePlan, founding?: Config
     if (node.rollout.drain || facts.record?.change) await uncordon(deploy.fleet, node.name);
     return;
   }
-  const problems = refusals(plan, deploy.description.datastore ?? "etcd");
+  const problems = refusals(plan, deploy.datastore);
   if (problems.length > 0) throw new Failure(`${node.name} was not changed:\n${bullets(problems)}`);
   if (action.kind === "none") {
     return confirm(deploy, plan).then(() => log(node.name, `healthy on ${wanted.version}; no restart needed`));
@@ -165,7 +162,10 @@ export async function converge(deploy: Deploy, plan: NodePlan, founding?: Config
 
   const start = Date.now();
   const headlines = {
-    join: founding ? `founding the cluster on ${wanted.version}` : `installing ${wanted.version}`,
+    join:
+      founding && founding.server === undefined
+        ? `founding the cluster on ${wanted.version}`
+        : `installing ${wanted.version}`,
     start: `its service is ${facts.service.state}; starting it`,
     finish: `already restarted on ${wanted.version}; proving it`,
     repair: "putting back the files of a change that was not finished",
@@ -174,4 +174,11 @@ export async function converge(deploy: Deploy, plan: NodePlan, founding?: Config
   if (action.kind === "join") await join(deploy, plan, founding);
   else await (action.kind === "restart" ? restart(deploy, plan) : confirm(deploy, plan));
   log(node.name, `ready in ${secondsSince(start)}`);
+}
+
+/** Brings one node to its wanted state, and returns once it is proved healthy. */
+export async function converge(deploy: Deploy, plan: NodePlan, founding?: Config): Promise<void> {
+  await despiteLosses(deploy.fleet.host(plan.node), async (isAgain) =>
+    carryOut(deploy, isAgain ? await planNode(deploy, plan.node) : plan, founding),
+  );
 }

@@ -1,15 +1,15 @@
 import { gunzipSync } from "node:zlib";
-import { bullets, Failure } from "../local/failure";
 import { keepSecret } from "../local/log";
 import { projectDirOf } from "../local/project";
 import { type NodeSpec, resolveNodes } from "../spec/cluster";
 import { SECRET_ENV, SECRET_KEYS } from "../spec/config";
-import { type Description, descriptionSchema } from "../spec/description";
+import type { Description } from "../spec/description";
 import { type Member, parseJson, runInputSchema } from "../spec/input";
-import { problemsIn } from "../spec/problems";
-import { Fleet } from "./fleet";
+import { type DatastoreKind, datastoreOf } from "../spec/roles";
+import { Fleet, type FleetNode } from "./fleet";
 import { Lock } from "./lock";
 import { storedMembers } from "./members";
+import { readDescription } from "./references";
 
 /** What one runner works with: the wanted cluster, and the way to its hosts. */
 export class Deploy {
@@ -47,30 +47,27 @@ export class Deploy {
   static async fromInput(encoded: string): Promise<Deploy> {
     const json = gunzipSync(Buffer.from(encoded, "base64")).toString();
     const input = runInputSchema.parse(parseJson(json));
-    const problems = problemsIn(input.description);
-    if (problems.length > 0) {
-      throw new Failure(
-        `${input.id}: Terraform gave values that cannot be used. Nothing was changed.\n${bullets(problems)}`,
-      );
-    }
-    const description = descriptionSchema.parse(input.description);
+    const projectDir = projectDirOf(input.project);
+    const description = readDescription(input.id, input.description, projectDir);
     const nodes = resolveNodes(description);
     const stored = nodes.some(({ slot }) => slot !== undefined) ? await storedMembers(input.id) : [];
     const outgoing = stored.filter(
       ({ node }) => node.slot !== undefined && !nodes.some(({ name }) => name === node.name),
     );
-    return new Deploy(
-      input.id,
-      input.owner,
-      description,
-      projectDirOf(input.project),
-      Date.parse(input.plannedAt),
-      outgoing,
-    );
+    return new Deploy(input.id, input.owner, description, projectDir, Date.parse(input.plannedAt), outgoing);
   }
 
   get sequential(): boolean {
     return this.description.sequential ?? false;
+  }
+
+  get datastore(): DatastoreKind {
+    return datastoreOf(this.description);
+  }
+
+  /** Under `Replace`, the servers on old machines. */
+  get oldServers(): readonly FleetNode[] {
+    return this.fleet.servers.slice(this.servers.length);
   }
 
   /** Whether Nodes cannot be Ready until the user installs a network plugin. */

@@ -7,7 +7,7 @@ import type { MemberHealth } from "./quorum";
 
 /** Takes a member out through etcd's own API, which every release has, and which needs no Node. */
 export async function removeMember(fleet: Fleet, member: MemberHealth, via: FleetNode): Promise<void> {
-  const etcd = await fleet.etcdOn(via);
+  const etcd = await fleet.etcdOn(await fleet.withMember(via, { name: member.node }));
   // etcd refuses until its members have been connected for 5 s.
   await persist(member.node, "remove its etcd member", async () => {
     if ((await etcd.members()).some(({ id }) => id === member.id)) await etcd.removeMember(member.id);

@@ -1,22 +1,25 @@
+import { localApiAddress, loopback } from "../k3s/addresses";
 import { Etcd, ETCD_CLIENT_PORT } from "../k3s/etcd";
 import { Kubernetes } from "../k3s/kubernetes";
 import { readIdentity } from "../k3s/tls";
-import { Failure, messageOf } from "../local/failure";
+import { Failure, messageOf, thoseThatSucceed } from "../local/failure";
 import { Hopeless } from "../local/wait";
 import type { Access, NodeSpec } from "../spec/cluster";
 import { effectiveValue } from "../spec/config";
+import { runsApi } from "../spec/roles";
 import { Host } from "../ssh/host";
 import { type Facts, hasJoined, observe } from "./node/observe";
 
 export type FleetNode = Access & Partial<Pick<NodeSpec, "config" | "privateAddress">>;
 
+export interface Sighting {
+  readonly node: FleetNode;
+  readonly facts: Facts;
+}
+
 function once<T>(cache: Map<string, T>, key: string, make: () => T): T {
   if (!cache.has(key)) cache.set(key, make());
   return cache.get(key)!;
-}
-
-function loopback({ settings }: Facts): string {
-  return effectiveValue(settings, "service-cidr").split(",")[0]!.includes(":") ? "::1" : "127.0.0.1";
 }
 
 /** The hosts of one cluster, and Kubernetes and etcd as seen through them. It connects to each when first needed. */
@@ -44,6 +47,11 @@ export class Fleet {
     return facts;
   }
 
+  /** A fresh look at those of `nodes` that answer. */
+  async observeAll(nodes: readonly FleetNode[] = this.servers): Promise<Sighting[]> {
+    return thoseThatSucceed(nodes.map(async (node) => ({ node, facts: await this.observe(node) })));
+  }
+
   /** The last facts seen, for what does not change once a node has joined. */
   async recall(node: FleetNode): Promise<Facts> {
     const facts = this.facts.get(node.name);
@@ -54,9 +62,9 @@ export class Fleet {
   async apiOn(server: FleetNode): Promise<Kubernetes> {
     const facts = await this.recall(server);
     if (!hasJoined(facts)) throw new Failure("it has not joined the cluster");
+    if (!runsApi(facts.settings)) throw new Failure("it runs no API server");
     const host = this.host(server);
-    const bound = String(facts.settings["bind-address"] ?? "0.0.0.0");
-    const address = ["0.0.0.0", "::"].includes(bound) ? loopback(facts) : bound;
+    const address = localApiAddress(facts.settings);
     const port = Number(effectiveValue(facts.settings, "https-listen-port"));
     const identity = readIdentity.bind(undefined, host, facts.dataDir, "admin");
     return once(
@@ -71,30 +79,36 @@ export class Fleet {
     const facts = await this.recall(server);
     const host = this.host(server);
     const identity = readIdentity.bind(undefined, host, facts.dataDir, "etcd");
-    const endpoint = { host, address: address ?? loopback(facts), port: ETCD_CLIENT_PORT, identity };
+    const endpoint = { host, address: address ?? loopback(facts.settings), port: ETCD_CLIENT_PORT, identity };
     return once(this.etcds, `${server.name} ${endpoint.address}`, () => new Etcd(endpoint));
   }
 
   /** A server whose API is ready now, other than `except`, and one of `among` if that is given. */
-  async liveServer(except?: Access, among?: readonly string[]): Promise<FleetNode> {
-    const faults: unknown[] = [];
-    const tryServer = async (server: FleetNode): Promise<FleetNode> => {
-      try {
-        await (await this.apiOn(server)).readyz();
-        return server;
-      } catch (error) {
-        faults.push(error);
-        throw new Failure(`${server.name}: ${messageOf(error)}`);
-      }
+  async liveServer(except?: Pick<Access, "name">, among?: readonly string[]): Promise<FleetNode> {
+    const check = async (server: FleetNode): Promise<void> => (await this.apiOn(server)).readyz();
+    return (this.lastLive = await this.firstToPass(check, "API is ready", except, among));
+  }
+
+  /** The same for a server whose etcd member serves. */
+  async liveMember(except?: Pick<Access, "name">, among?: readonly string[]): Promise<FleetNode> {
+    const check = async (server: FleetNode): Promise<void> => {
+      if ((await this.recall(server)).datastore !== "etcd") throw new Failure("it holds no etcd member");
+      await (await this.etcdOn(server)).serving();
     };
-    const candidates = this.servers.filter(
-      (server) => !server.paused && server.name !== except?.name && (among?.includes(server.name) ?? true),
-    );
-    this.lastLive = await Promise.any(candidates.map(tryServer)).catch((error: unknown) => {
-      const Kind = faults.length > 0 && faults.every((fault) => fault instanceof Hopeless) ? Hopeless : Failure;
-      throw new Kind(`no server's API is ready (${messageOf(error) || "there is no other server to ask"})`);
-    });
-    return this.lastLive;
+    return this.firstToPass(check, "etcd member is serving", except, among);
+  }
+
+  /** `server` if it holds an etcd member, and else one that does. */
+  async withMember(server: FleetNode, except?: Pick<Access, "name">): Promise<FleetNode> {
+    return (await this.recall(server)).datastore === "etcd" ? server : this.liveMember(except);
+  }
+
+  /** Whether only etcd-only servers have joined so far. Until a control plane does, there is no API and no Node. */
+  async awaitsControlPlane(): Promise<boolean> {
+    const withApi = this.servers.filter(({ config = {} }) => runsApi(config));
+    if (withApi.length === this.servers.length) return false;
+    const joined = await Promise.all(withApi.map((server) => this.recall(server).then(hasJoined, () => true)));
+    return !joined.includes(true);
   }
 
   /** Makes calls through a live server, which is picked anew after a fault. */
@@ -109,5 +123,30 @@ export class Fleet {
 
   close(): void {
     for (const host of this.hosts.values()) host.close();
+  }
+
+  private async firstToPass(
+    check: (server: FleetNode) => Promise<void>,
+    what: string,
+    except?: Pick<Access, "name">,
+    among?: readonly string[],
+  ): Promise<FleetNode> {
+    const faults: unknown[] = [];
+    const tryServer = async (server: FleetNode): Promise<FleetNode> => {
+      try {
+        await check(server);
+        return server;
+      } catch (error) {
+        faults.push(error);
+        throw new Failure(`${server.name}: ${messageOf(error)}`);
+      }
+    };
+    const candidates = this.servers.filter(
+      (server) => !server.paused && server.name !== except?.name && (among?.includes(server.name) ?? true),
+    );
+    return Promise.any(candidates.map(tryServer)).catch((error: unknown) => {
+      const Kind = faults.length > 0 && faults.every((fault) => fault instanceof Hopeless) ? Hopeless : Failure;
+      throw new Kind(`no server's ${what} (${messageOf(error) || "there is no other server to ask"})`);
+    });
   }
 }

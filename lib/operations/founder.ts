@@ -1,14 +1,27 @@
 import { renderConfig } from "../k3s/config-files";
 import { JOIN_FILE } from "../k3s/paths";
+import { log } from "../local/log";
+import type { NodeSpec } from "../spec/cluster";
 import { isOn } from "../spec/config";
 import { compareVersions } from "../spec/version";
 import { writeFile } from "../ssh/quote";
 import type { Deploy } from "./deploy";
+import { faultInReaching, joinKeys } from "./node/join-keys";
 import { registrationTaints } from "./node/metadata";
-import { joinKeys } from "./node/join";
 
 /** Earlier releases fetch the cluster's secrets again from a `server` that is new to them, and cannot start without it. */
 const IGNORES_SERVER_FROM = "v1.22.4+k3s1";
+
+/** Rewrites a server's keys for joining, so that they name an etcd server that is live and stays, if there is one. */
+async function pointAtPeer(deploy: Deploy, server: NodeSpec): Promise<boolean> {
+  const { fleet, servers } = deploy;
+  const staying = servers.map(({ name }) => name);
+  const peer = await fleet.liveMember(server, staying).catch(() => undefined);
+  if (!peer) return false;
+  const keys = { ...(await joinKeys(deploy, server, peer)), ...registrationTaints(server) };
+  await fleet.host(server).run(writeFile(JOIN_FILE, renderConfig(keys)));
+  return true;
+}
 
 /**
  * Gives the founder a peer to join in place of `cluster-init`, once there is one. Otherwise, a founder that starts
@@ -20,14 +33,15 @@ export async function disarmFounder(deploy: Deploy): Promise<void> {
     const { settings, record } = await fleet.recall(server);
     if (!isOn(settings["cluster-init"]) || settings.server !== undefined || !record?.proved) continue;
     if (compareVersions(record.proved.version, IGNORES_SERVER_FROM) < 0) continue;
-    const peer = await fleet
-      .liveServer(
-        server,
-        servers.map(({ name }) => name),
-      )
-      .catch(() => undefined);
-    if (!peer) continue;
-    const keys = { ...(await joinKeys(deploy, server, peer)), ...registrationTaints(server) };
-    await fleet.host(server).run(writeFile(JOIN_FILE, renderConfig(keys)));
+    await pointAtPeer(deploy, server);
   }
+}
+
+/** A server with only a control plane cannot start unless the server that it joined through answers. */
+export async function repointControlPlane(deploy: Deploy, node: NodeSpec): Promise<void> {
+  if (!isOn(node.config["disable-etcd"])) return;
+  const { server } = (await deploy.fleet.observe(node)).settings;
+  if (server === undefined || (await faultInReaching(deploy.fleet.host(node), String(server))) === undefined) return;
+  if (await pointAtPeer(deploy, node))
+    log(node.name, `${String(server)} no longer answers, so it now starts through another server`);
 }

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { RUN_DIR } from "../k3s/paths";
 import { Failure } from "../local/failure";
 import { runId, runOwner } from "../local/run";
 import { waitFor } from "../local/wait";
@@ -9,8 +10,6 @@ import type { Fleet } from "./fleet";
 // A lock is a folder on each server, since it is needed most when the API is down. Each holder keeps a file there
 // fresh. A contender writes its file and then looks for others, so two can both back off but never both win.
 
-/** In memory, so that it works on a full disk and a reboot clears it. */
-const LOCK_DIR = "/run/cdktf-k3s";
 const LAPSE_SECONDS = 20;
 const HEARTBEAT_MS = 4_000;
 const WAIT_SECONDS = 45;
@@ -30,7 +29,7 @@ export class Lock {
     private readonly holder: string,
   ) {
     this.hosts = fleet.servers.filter((server) => !server.paused).map((server) => fleet.host(server));
-    this.dir = `${LOCK_DIR}/${name}`;
+    this.dir = `${RUN_DIR}/${name}`;
     this.file = `${group}.${process.pid}`;
   }
 

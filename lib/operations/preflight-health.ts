@@ -1,8 +1,9 @@
 import pLimit from "p-limit";
-import { ETCD_PEER_PORT } from "../k3s/etcd";
+import { ETCD_CLIENT_PORT, ETCD_PEER_PORT } from "../k3s/etcd";
 import { messageOf } from "../local/failure";
 import { log } from "../local/log";
 import { effectiveValue, itemsOf } from "../spec/config";
+import { runsEtcd } from "../spec/roles";
 import type { Finding } from "./cluster-rules";
 import type { Deploy } from "./deploy";
 import type { FleetNode } from "./fleet";
@@ -28,7 +29,7 @@ async function blockedPorts(
   // The hook may be what opens the firewall.
   if (node.role !== "server" || node.hooks.beforeInstall !== undefined) return [];
   const attempts = peers.flatMap((peer) =>
-    [ETCD_PEER_PORT, apiPort].map((port) =>
+    [runsEtcd(node.config) ? ETCD_PEER_PORT : ETCD_CLIENT_PORT, apiPort].map((port) =>
       fleet
         .host(node)
         .tunnel(peer.address, port)
@@ -53,8 +54,8 @@ async function blockedPorts(
 function movedMembers(plans: readonly NodePlan[], members: readonly MemberHealth[]): Finding[] {
   return plans.flatMap(({ node, facts, wanted }): Finding[] => {
     const member = members.find(({ name }) => name === facts.memberName);
-    const wantedIp = itemsOf(wanted.config["node-ip"])[0];
-    const addresses = wantedIp === undefined ? facts.addresses : [wantedIp];
+    // With two addresses, which one etcd takes differs between releases.
+    const addresses = wanted.config["node-ip"] === undefined ? facts.addresses : itemsOf(wanted.config["node-ip"]);
     if (!member || !hasJoined(facts) || addresses.length === 0 || addresses.includes(member.address)) return [];
     const text = `etcd knows it at ${member.address}, and a member cannot move. Give it that address back; or take it off \`servers\`, deploy, and add it again.`;
     return [{ node: node.name, text }];
@@ -108,7 +109,7 @@ export async function checkHealth(deploy: Deploy, plans: readonly NodePlan[]): P
   }
 
   const via = healthyServers.find(({ facts }) => facts.datastore === "etcd");
-  const restarting = disturbed.find(({ node }) => node.role === "server");
+  const restarting = disturbed.find(({ facts }) => facts.datastore === "etcd");
   if (via && plans.some((plan) => plan.node.role === "server" && installs(plan))) {
     const members = await surveyEtcd(deploy.fleet, via.node);
     const peers = members.filter(({ node }) => healthyServers.some((plan) => plan.node.name === node));

@@ -17,9 +17,11 @@ import { hasJoined } from "./node/observe";
 import { installs, type NodePlan, planNode } from "./node/plan";
 import { refusals } from "./node/rules";
 import { checkHealth, type HealthReport } from "./preflight-health";
+import { despiteLosses } from "./reconnect";
 import { LOOK_WIDTH } from "./roll";
 import { skippedLeaves } from "./skipped-leaves";
 import { takeSnapshot } from "./snapshot";
+import { tokenMismatch } from "./token";
 
 /** Runs `check` for each item side by side, and turns what it throws into a finding about the item's node. */
 async function each<T, R>(
@@ -54,14 +56,6 @@ function report({ id, nodes }: Deploy, findings: readonly Finding[]): Failure {
   );
 }
 
-/** Under `Replace`, the servers on old machines that answer and are still in the cluster. */
-async function oldServers({ fleet, servers }: Deploy): Promise<Sighting[]> {
-  const looks = fleet.servers.slice(servers.length).map(async (node) => ({ node, facts: await fleet.observe(node) }));
-  return (await Promise.allSettled(looks)).flatMap((look) =>
-    look.status === "fulfilled" && hasJoined(look.value.facts) ? [look.value] : [],
-  );
-}
-
 async function snapshotFirst(
   deploy: Deploy,
   plans: readonly NodePlan[],
@@ -71,8 +65,13 @@ async function snapshotFirst(
   const servers = plans.filter(({ node }) => node.role === "server");
   const replacesServers = old.length > 0 && servers.some(({ action }) => action.kind === "join");
   if (!replacesServers && !servers.some(({ action }) => action.kind === "restart")) return;
+  if (deploy.datastore === "external")
+    return log(deploy.id, "no snapshot is taken of an external datastore; its backups are yours");
   const others = servers.filter((plan) => hasJoined(plan.facts) && !healthyServers.includes(plan));
-  await takeSnapshot(deploy, [...healthyServers, ...old, ...others]).catch((error: unknown) => {
+  await takeSnapshot(
+    deploy,
+    [...healthyServers, ...old, ...others].filter(({ facts }) => facts.datastore),
+  ).catch((error: unknown) => {
     if (isWhole) {
       throw new Failure(
         `${deploy.id}: no node was restarted, since the snapshot before it failed. Fix that and deploy again.\n${messageOf(error)}`,
@@ -124,7 +123,7 @@ export async function preflight(deploy: Deploy): Promise<void> {
       LOOK_WIDTH,
       (node) => planNode(deploy, node),
     );
-    const old = await oldServers(deploy);
+    const old = (await deploy.fleet.observeAll(deploy.oldServers)).filter(({ facts }) => hasJoined(facts));
     const sawAllServers =
       deploy.fleet.servers.length === plans.filter(({ node }) => node.role === "server").length + old.length;
     const misfits = strangers([...old, ...plans], sawAllServers);
@@ -134,9 +133,10 @@ export async function preflight(deploy: Deploy): Promise<void> {
       ...generationStep(plans, old),
       ...unwelcomeJoiners(plans, old),
       ...(await skippedLeaves(deploy, plans)),
+      ...(await tokenMismatch(deploy, [...plans, ...old])),
     );
     const fit = plans.filter((plan) => {
-      const problems = refusals(plan, deploy.description.datastore ?? "etcd");
+      const problems = refusals(plan, deploy.datastore);
       findings.push(...problems.map((text) => ({ node: plan.node.name, text })));
       return problems.length === 0;
     });
@@ -147,7 +147,7 @@ export async function preflight(deploy: Deploy): Promise<void> {
         ({ node }) => node,
         findings,
         LOOK_WIDTH,
-        (plan) => stage(deploy, plan),
+        (plan) => despiteLosses(deploy.fleet.host(plan.node), () => stage(deploy, plan)),
       ),
     ]);
     findings.push(...health.findings);

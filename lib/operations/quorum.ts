@@ -3,6 +3,7 @@ import { type KubeNode, memberNameOf, NODES } from "../k3s/objects";
 import { serviceStatus } from "../k3s/service";
 import { messageOf } from "../local/failure";
 import { Hopeless } from "../local/wait";
+import { runsApi } from "../spec/roles";
 import type { Fleet, FleetNode } from "./fleet";
 
 /** How long a fault must last to count: three of etcd's election timeouts. */
@@ -22,12 +23,13 @@ export interface MemberHealth extends EtcdMember {
 /** What a server's own host says. One that SSH cannot reach is judged by its etcd member alone. */
 async function hostReport(fleet: Fleet, server: FleetNode): Promise<{ memberName?: string; fault?: string }> {
   try {
-    const [{ memberName }, { state }] = await Promise.all([
+    const [{ memberName, settings }, { state }] = await Promise.all([
       fleet.recall(server),
       serviceStatus(fleet.host(server), "server"),
     ]);
     // A server in a crash loop can have a member that serves for a moment.
     if (state !== "active") return { memberName, fault: `its service is ${state}` };
+    if (!runsApi(settings)) return { memberName };
     const ready = fleet.apiOn(server).then((api) => api.readyz());
     return {
       memberName,
@@ -54,9 +56,10 @@ async function nodeNameOf(fleet: Fleet, via: FleetNode, member: EtcdMember): Pro
   );
 }
 
-/** The health of every etcd member at this moment, as the server `via` reaches them. */
-export async function surveyEtcd(fleet: Fleet, via: FleetNode): Promise<MemberHealth[]> {
-  const reporting = Promise.all(fleet.servers.map((server) => hostReport(fleet, server)));
+/** The health of every etcd member at this moment, as `server` reaches them, or another if it holds no member. */
+export async function surveyEtcd(fleet: Fleet, server: FleetNode): Promise<MemberHealth[]> {
+  const via = await fleet.withMember(server);
+  const reporting = Promise.all(fleet.servers.map((other) => hostReport(fleet, other)));
   const members = await (await fleet.etcdOn(via)).members();
   const { memberName } = await fleet.recall(via);
   return Promise.all(
@@ -68,7 +71,7 @@ export async function surveyEtcd(fleet: Fleet, via: FleetNode): Promise<MemberHe
       });
       const reports = await reporting;
       const owner = reports.findIndex((report) => report.memberName === member.name);
-      const node = fleet.servers[owner]?.name ?? (await nodeNameOf(fleet, via, member));
+      const node = fleet.servers[owner]?.name ?? (await nodeNameOf(fleet, server, member));
       const isServing = typeof status !== "string";
       const fault = isServing ? reports[owner]?.fault : status;
       return { ...member, node, client, isServing, isLeader: isServing && status.leader === member.id, fault };

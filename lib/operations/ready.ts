@@ -4,22 +4,24 @@ import { readIdentity } from "../k3s/tls";
 import { Failure } from "../local/failure";
 import { log } from "../local/log";
 import { waitFor } from "../local/wait";
+import { runsApi } from "../spec/roles";
 import type { Deploy } from "./deploy";
-import { disarmFounder } from "./founder";
+import { disarmFounder, repointControlPlane } from "./founder";
 import { checkReady, hasKubelet } from "./node/health";
+import { syncMetadata } from "./node/metadata";
 import { describeFaults, surveyEtcd } from "./quorum";
 
 /** k3s renews a certificate at a start within 90 days of its end. */
 const RENEWABLE_DAYS = 90;
 const DAY_MS = 86_400_000;
 
-async function faultsOf({ fleet, nodes, description, bringsOwnNetwork }: Deploy): Promise<string | undefined> {
+async function faultsOf({ fleet, nodes, datastore, bringsOwnNetwork }: Deploy): Promise<string | undefined> {
   const via = await fleet.liveServer();
   const objects = new Map(
     (await (await fleet.apiOn(via)).list<KubeNode>(NODES)).map((object) => [object.metadata.name, object]),
   );
   const expected = nodes.filter((node) => !node.heldBy);
-  const members = description.datastore === "sqlite" ? [] : await surveyEtcd(fleet, via);
+  const members = datastore === "etcd" ? await surveyEtcd(fleet, via) : [];
   const faults = expected.filter(hasKubelet).flatMap(({ name }) => {
     const fault = checkReady(objects.get(name), bringsOwnNetwork);
     return fault === undefined ? [] : [`${name}: ${fault}`];
@@ -60,6 +62,11 @@ export async function ready(deploy: Deploy): Promise<void> {
       );
     }
     await disarmFounder(deploy);
+    for (const server of deploy.servers.filter(({ heldBy }) => !heldBy)) {
+      // An etcd-only server may have had no Node yet in its own step.
+      if (!runsApi(server.config)) await syncMetadata(deploy.fleet, server);
+      await repointControlPlane(deploy, server);
+    }
     await warnOfExpiry(deploy);
     const held = nodes.filter((node) => node.heldBy);
     for (const reason of new Set(held.map((node) => node.heldBy))) {

@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { allOrFail, Failure, messageOf } from "../local/failure";
+import { allOrFail, Failure, messageOf, thoseThatSucceed } from "../local/failure";
 import { log } from "../local/log";
 import { leaveNote, notesOn } from "../local/run";
 import { type NodeSpec, widthOf } from "../spec/cluster";
@@ -53,7 +53,7 @@ async function cureServers(deploy: Deploy, own: NodePlan): Promise<boolean> {
   const looks = deploy.servers
     .filter((server) => !server.paused)
     .map((server) => (server === own.node ? Promise.resolve(own) : planNode(deploy, server)));
-  const plans = (await Promise.allSettled(looks)).flatMap((look) => (look.status === "fulfilled" ? [look.value] : []));
+  const plans = await thoseThatSucceed(looks);
   // A server that is down can need the other stopped ones for its majority.
   const stopped =
     own.facts.service.state === "active" || own.action.kind === "join"

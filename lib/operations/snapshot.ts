@@ -13,7 +13,7 @@ export async function takeSnapshot(
   const faults: string[] = [];
   for (const { node, facts } of servers) {
     try {
-      const datastore = { kind: facts.datastore!, binDir: facts.binDir, config: facts.settings };
+      const datastore = { kind: facts.datastore as "etcd" | "sqlite", binDir: facts.binDir, config: facts.settings };
       const path = await saveSnapshot(fleet.host(node), datastore, currentVersion(facts) ?? wanted[0]!.version);
       if (wanted.some(({ name }) => name === node.name)) return log(id, `snapshot saved on ${node.name}: ${path}`);
       // Under `Replace`, that server's machine is about to go.

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type KubeNode, nodePath } from "../k3s/objects";
 import { allowStart, forbidStart, serviceStatus, stopService } from "../k3s/service";
-import { Failure, messageOf } from "../local/failure";
+import { Failure, messageOf, thoseThatSucceed } from "../local/failure";
 import { log } from "../local/log";
 import { howToAllow } from "../local/overrides";
 import { leaveNote, notesOn } from "../local/run";
 import { Hopeless, persist, waitFor } from "../local/wait";
 import type { Member } from "../spec/input";
+import { runsEtcd } from "../spec/roles";
 import { deleteNode, removeMember } from "./expel";
 import type { Fleet, FleetNode } from "./fleet";
 import { Lock } from "./lock";
@@ -37,10 +38,17 @@ const GUARD_SECONDS = 30;
 const ONE_AT_A_TIME =
   "Replace the servers' machines one per deploy, or add new servers under new names and then remove the old ones.";
 
+/** The names of the servers that run only a control plane, and so are not missing from etcd. */
+async function controlPlanes(fleet: Fleet): Promise<string[]> {
+  const seen = await thoseThatSucceed(fleet.servers.map(async (node) => ({ node, facts: await fleet.recall(node) })));
+  return seen.filter(({ facts }) => !runsEtcd(facts.settings)).map(({ node }) => node.name);
+}
+
 /** Why the server cannot leave etcd now. */
 export function obstacleToLeaving(
   { member, staying, isRebuild }: Pick<Withdrawal, "member" | "staying" | "isRebuild">,
   members: readonly MemberHealth[],
+  withoutEtcd: readonly string[] = [],
 ): string | undefined {
   const { name } = member.node;
   if (!members.some(({ node }) => node === name)) return undefined;
@@ -50,6 +58,7 @@ export function obstacleToLeaving(
   const isServing = members.some((other) => other.node === name && other.isServing);
   const missing = member.servers
     .map((server) => server.name)
+    .filter((other) => !withoutEtcd.includes(other))
     .filter((other) => other !== name && staying.includes(other))
     .filter((other) => !members.some(({ node, fault }) => node === other && fault === undefined));
   if (!isRebuild || !isServing || missing.length === 0) return undefined;
@@ -82,7 +91,7 @@ async function drainIfReady({ fleet, isReachable, member: { node, drain: options
 }
 
 /** Takes the member out while it still votes, which is the only way from two servers to one, and then stops it. */
-async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode): Promise<void> {
+async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode, withoutEtcd: readonly string[]): Promise<void> {
   const { fleet, member, isReachable } = withdrawal;
   const { name } = member.node;
   let own: MemberHealth | undefined;
@@ -90,7 +99,7 @@ async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode): Promise<void> 
     const members = await surveyEtcd(fleet, via);
     own = members.find(({ node }) => node === name);
     return (
-      obstacleToLeaving(withdrawal, members) ??
+      obstacleToLeaving(withdrawal, members, withoutEtcd) ??
       ((await handOver(members, name, withdrawal.staying)) ? "etcd's leadership is moving" : undefined)
     );
   });
@@ -104,7 +113,7 @@ async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode): Promise<void> 
     }
     return removeMember(fleet, own, via);
   }
-  // A removed server joins again at its next start, which systemd would supply.
+  // A removed server joins again at its next start, which the init system would supply.
   const host = fleet.host(member.node);
   const { binDir } = await fleet.recall(member.node);
   await forbidStart(host, binDir);
@@ -116,13 +125,10 @@ async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode): Promise<void> 
 
 /** Another server to work through. Gives none if there is no cluster, as after a first deploy that failed. */
 async function survivor({ fleet, member, staying }: Withdrawal): Promise<FleetNode | undefined> {
-  const looks = await Promise.allSettled(fleet.servers.map((server) => fleet.observe(server)));
-  const seen = fleet.servers.flatMap((server, i) =>
-    looks[i]!.status === "fulfilled" ? [{ server, facts: looks[i]!.value }] : [],
-  );
+  const seen = await fleet.observeAll();
   const ours = seen
     .filter(({ facts }) => hasJoined(facts) && facts.record?.cluster === member.owner)
-    .map(({ server }) => server.name);
+    .map(({ node }) => node.name);
   if (seen.length > 0 && ours.length === 0) return undefined;
   const stays = (name: string): boolean => name !== member.node.name && staying.includes(name);
   if (member.node.role === "server" && !fleet.servers.some(({ name }) => stays(name))) {
@@ -146,7 +152,9 @@ async function steps(withdrawal: Withdrawal): Promise<string | undefined> {
   const { node } = member;
   const via = await survivor(withdrawal);
   if (!via) return void log(node.name, "there is no cluster to leave");
-  const obstacle = node.role === "server" ? obstacleToLeaving(withdrawal, await surveyEtcd(fleet, via)) : undefined;
+  const mayBeMember = node.role === "server" && (await fleet.recall(via)).datastore !== "external";
+  const withoutEtcd = mayBeMember && withdrawal.isRebuild ? await controlPlanes(fleet) : [];
+  const obstacle = mayBeMember ? obstacleToLeaving(withdrawal, await surveyEtcd(fleet, via), withoutEtcd) : undefined;
   if (obstacle !== undefined) return obstacle;
 
   log(
@@ -155,7 +163,7 @@ async function steps(withdrawal: Withdrawal): Promise<string | undefined> {
   );
   try {
     await drainIfReady(withdrawal);
-    if (node.role === "server") await leaveEtcd(withdrawal, via);
+    if (mayBeMember) await leaveEtcd(withdrawal, via, withoutEtcd);
   } catch (error) {
     await uncordon(fleet, node.name).catch((cause: unknown) =>
       log(node.name, `could not clean up: ${messageOf(cause)}`),

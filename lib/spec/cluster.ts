@@ -1,6 +1,7 @@
 import { splitAddress } from "./address";
-import { asList, type Config, mergeConfigs } from "./config";
+import { asList, type Config, itemsOf, mergeConfigs } from "./config";
 import type { Description, NodeDescription, PoolDescription } from "./description";
+import { filesReadAtStart, type HostFiles, inLongForm } from "./files";
 import { mergeSsh, type Ssh } from "./ssh";
 
 export type Role = "server" | "agent";
@@ -28,10 +29,13 @@ export interface Runtime {
   readonly version: string;
   readonly config: Config;
   readonly env: Strings;
+  /** The checksums of the files that k3s reads at its start, by path. Absent when there are none. */
+  readonly files?: Strings;
 }
 
 /** One node, with all layers of settings merged. */
-export interface NodeSpec extends Access, Runtime {
+export interface NodeSpec extends Access, Omit<Runtime, "files"> {
+  readonly files: HostFiles;
   readonly pool?: string;
   readonly privateAddress?: string;
   /** The cluster's own addresses, which each server's certificate covers. */
@@ -50,6 +54,13 @@ export interface NodeSpec extends Access, Runtime {
 /** The settings that a node inherits, before its own. */
 export type Inherited = Omit<NodeSpec, "name" | "host" | "machineId" | "privateAddress" | "annotations" | "heldBy">;
 
+function keysFromProps({ agentToken, datastore }: Description): Config {
+  return {
+    ...(agentToken === undefined ? {} : { "agent-token": agentToken }),
+    ...(typeof datastore === "object" && datastore !== null ? { "datastore-endpoint": datastore.endpoint } : {}),
+  };
+}
+
 export function inheritedBy(cluster: Description, role: Role, pool?: PoolDescription): Inherited {
   const rollout = { ...cluster.rollout, ...pool?.rollout };
   const drain = rollout.drain && { ...cluster.rollout?.drain, ...rollout.drain };
@@ -61,10 +72,11 @@ export function inheritedBy(cluster: Description, role: Role, pool?: PoolDescrip
     version: pool?.version ?? cluster.version,
     config: mergeConfigs([
       cluster.config,
-      role === "server" ? cluster.serverConfig : cluster.agentConfig,
+      ...(role === "server" ? [cluster.serverConfig, keysFromProps(cluster)] : [cluster.agentConfig]),
       pool?.config,
     ]),
     env: { ...cluster.env, ...pool?.env },
+    files: inLongForm({ ...cluster.files, ...pool?.files }),
     labels: { ...pool?.labels },
     taints: pool?.taints ?? [],
     ssh: mergeSsh(cluster.ssh, pool?.ssh),
@@ -79,6 +91,7 @@ function resolveNode(inherited: Inherited, node: NodeDescription, heldBy: string
     ...node,
     config: mergeConfigs([inherited.config, node.config]),
     env: { ...inherited.env, ...node.env },
+    files: { ...inherited.files, ...inLongForm(node.files) },
     labels: { ...inherited.labels, ...node.labels },
     annotations: { ...node.annotations },
     taints: [...inherited.taints, ...(node.taints ?? [])],
@@ -110,9 +123,9 @@ export function resolveNodes(cluster: Description): NodeSpec[] {
   });
 }
 
-/** The version, config.yaml and environment that the node should run with. */
+/** The version, config.yaml, environment and files that the node should run with. */
 export function runtimeOf(node: NodeSpec): Runtime {
-  const own = node.privateAddress === undefined ? [node.host] : [node.host, node.privateAddress];
+  const own = [node.host, ...itemsOf(node.privateAddress)];
   const addresses = [...own, ...node.sharedAddresses.map((address) => splitAddress(address).host)];
   const config: Config = {
     "node-name": node.name,
@@ -120,7 +133,8 @@ export function runtimeOf(node: NodeSpec): Runtime {
     ...node.config,
     ...(node.role === "server" ? { "tls-san": [...new Set([...asList(node.config["tls-san"]), ...addresses])] } : {}),
   };
-  return { version: node.version, config, env: node.env };
+  const files = filesReadAtStart(node.files, config, node.env);
+  return { version: node.version, config, env: node.env, ...(Object.keys(files).length > 0 ? { files } : {}) };
 }
 
 /** How many of `count` agents may change at once. A percentage rounds down, but never to none. */

@@ -2,9 +2,13 @@ export type ConfigScalar = string | number | boolean;
 export type ConfigValue = ConfigScalar | readonly ConfigScalar[];
 export type Config = Readonly<Record<string, ConfigValue>>;
 
+function isList(value: ConfigValue): value is readonly ConfigScalar[] {
+  return Array.isArray(value);
+}
+
 export function asList(value: ConfigValue | undefined): readonly ConfigScalar[] {
   if (value === undefined) return [];
-  return typeof value === "object" ? value : [value];
+  return isList(value) ? value : [value];
 }
 
 /** The items of a value as k3s reads them: a list and a comma-separated string mean the same. */
@@ -20,34 +24,33 @@ export function isOn(value: ConfigValue | undefined): boolean {
 export function mergeConfigs(layers: readonly (Config | undefined)[]): Config {
   const merged = new Map<string, ConfigValue>();
   for (const [key, value] of layers.flatMap((layer) => Object.entries(layer ?? {}))) {
-    merged.set(key, typeof value === "object" ? [...asList(merged.get(key)), ...value] : value);
+    merged.set(key, isList(value) ? [...asList(merged.get(key)), ...value] : value);
   }
   return Object.fromEntries(merged);
 }
 
 const JOINING = "the library founds the cluster and joins the nodes itself";
 const NAMING = "the node's `name` is its Node name";
-const NO_SPLIT_ROLES = "servers with split roles are not supported";
+const TOKEN = "the cluster's `token` is a prop of its own";
 
 /** Keys that a user may not set, each with the reason. */
 export const RESERVED_KEYS: ReadonlyMap<string, string> = new Map([
   ["server", JOINING],
-  ["token", JOINING],
-  ["token-file", JOINING],
+  ["token", TOKEN],
+  ["token-file", TOKEN],
   ["cluster-init", JOINING],
   ["cluster-reset", "it would reset the cluster at every start"],
   ["cluster-reset-restore-path", "it would reset the cluster at every start"],
   ["node-name", NAMING],
   ["with-node-id", NAMING],
   ["config", "the library writes the config file"],
-  ["datastore-endpoint", "an external datastore is not supported"],
-  ["disable-etcd", NO_SPLIT_ROLES],
-  ["disable-apiserver", NO_SPLIT_ROLES],
+  ["datastore-endpoint", "it is given as `datastore: { endpoint }`"],
 ]);
 
 /** Keys whose values must stay out of synthesized JSON, plans and logs. */
 export const SECRET_KEYS: readonly string[] = [
   "agent-token",
+  "datastore-endpoint",
   "etcd-s3-secret-key",
   "etcd-s3-session-token",
   "vpn-auth",

@@ -1,8 +1,16 @@
 import { type NodeSpec, resolveNodes } from "./cluster";
-import { effectiveValue, SHARED_KEYS } from "./config";
 import type { Description, NodeDescription } from "./description";
+import { REGISTRIES_FILE } from "./files";
 import type { IsToken, Path, Problem } from "./problems";
-import { configProblems, envProblems, literalSecret, RESERVED_ENV, RESERVED_INSTALLER_ENV } from "./setting-problems";
+import { serverProblems } from "./server-problems";
+import {
+  configProblems,
+  envProblems,
+  fileProblems,
+  literalSecret,
+  RESERVED_ENV,
+  RESERVED_INSTALLER_ENV,
+} from "./setting-problems";
 import { endpointOf, sshProblems } from "./ssh";
 import { compareVersions, VERSION_PATTERN } from "./version";
 
@@ -56,30 +64,43 @@ function layerProblems(cluster: Description, isToken?: IsToken): Problem[] {
         isToken,
       ),
       ...envProblems([...path, "env"], value.env, RESERVED_ENV, isToken),
+      ...fileProblems([...path, "files"], value.files, isToken),
       ...sshProblems([...path, "ssh"], value.ssh, isToken),
     ]),
   ];
 }
 
 function installerProblems({ installer = {} }: Description, isToken?: IsToken): Problem[] {
-  const both = installer.scriptUrl !== undefined && installer.scriptFile !== undefined;
+  const rivals = [
+    ["scriptUrl", "scriptFile"],
+    ["artifactUrl", "artifactDir"],
+  ] as const;
   return [
-    ...(both ? [{ path: ["installer"], message: "has both `scriptUrl` and `scriptFile`; keep one" }] : []),
+    ...rivals
+      .filter((pair) => pair.every((prop) => installer[prop] !== undefined))
+      .map(([one, other]) => ({ path: ["installer"], message: `has both \`${one}\` and \`${other}\`; keep one` })),
     ...envProblems(["installer", "env"], installer.env, RESERVED_INSTALLER_ENV, isToken),
     ...literalSecret(["installer", "scriptUrl"], installer.scriptUrl, false, isToken),
     ...literalSecret(["installer", "artifactUrl"], installer.artifactUrl, false, isToken),
   ];
 }
 
-function unsharedKeys(servers: readonly NodeSpec[], isToken?: IsToken): Problem[] {
-  return servers.flatMap((server, i) =>
-    SHARED_KEYS.flatMap((key): Problem[] => {
-      const [first, own] = [servers[0]!, server].map(({ config }) => effectiveValue(config, key));
-      if (first === own || isToken?.(first) || isToken?.(own)) return [];
-      const message = `is "${own}" here and "${first}" on ${servers[0]!.name}, but all servers must share it; set it in \`serverConfig\` alone`;
-      return [{ path: ["servers", i, "config", key], message, hideValue: true }];
-    }),
-  );
+function registryProblems(
+  { registries, files }: Description,
+  nodes: readonly NodeSpec[],
+  isToken?: IsToken,
+): Problem[] {
+  if (registries === undefined) return [];
+  const rival = files?.[REGISTRIES_FILE] ?? nodes.find(({ config }) => config["private-registry"] !== undefined);
+  const message = `is written to ${REGISTRIES_FILE}; take that path out of \`files\`, and private-registry out of the config`;
+  return [
+    ...(rival === undefined ? [] : [{ path: ["registries"], message, hideValue: true }]),
+    ...Object.entries(registries?.configs ?? {}).flatMap(([registry, config]) =>
+      Object.entries(config?.auth ?? {}).flatMap(([key, value]) =>
+        literalSecret(["registries", "configs", registry, "auth", key], value, key !== "username", isToken),
+      ),
+    ),
+  ];
 }
 
 function unknownCanary(
@@ -137,7 +158,6 @@ export function conflictsIn(cluster: Description, isToken?: IsToken): Problem[] 
   const placed = placedNodes(cluster);
   const nodes = resolveNodes(cluster);
   const servers = nodes.slice(0, cluster.servers.length);
-  const sharedSqlite = cluster.datastore === "sqlite" && servers.length > 1;
   return [
     ...repeated(placed, "name", (node) => node.slot ?? node.name),
     ...repeated(placed, "host", (node, i) => node.host && endpointOf(node.host, nodes[i]!.ssh)),
@@ -145,10 +165,10 @@ export function conflictsIn(cluster: Description, isToken?: IsToken): Problem[] 
     ...repeated(place(["agentPools"], cluster.agentPools), "name", (pool) => pool.name),
     ...layerProblems(cluster, isToken),
     ...installerProblems(cluster, isToken),
-    ...unsharedKeys(servers, isToken),
+    ...registryProblems(cluster, nodes, isToken),
+    ...serverProblems(cluster, servers, isToken),
     ...unknownCanary([], cluster.rollout?.pauseAfter, nodes),
     ...poolProblems(cluster),
     ...strategyProblems(cluster, nodes),
-    ...(sharedSqlite ? [{ path: ["datastore"], message: 'serves one server only; use "etcd"' }] : []),
   ];
 }

@@ -2,7 +2,9 @@ import { isIP } from "node:net";
 import { gzipSync } from "node:zlib";
 import { z } from "zod";
 import { isHost, splitAddress } from "./address";
+import { filesSchema, registriesSchema } from "./files";
 import { host, path, seconds, text } from "./scalars";
+import { referable, referableText } from "./secret";
 import { sshSchema } from "./ssh";
 import { parseTaint } from "./taint";
 import { minorOf, OLDEST_MINOR, VERSION_PATTERN } from "./version";
@@ -42,6 +44,15 @@ const url = z
   .string()
   .refine((value) => /^https?:\/\/\S+$/.test(value) && URL.canParse(value), "must be an http:// or https:// URL");
 
+const referableUrl = referable(url, "must be an http:// or https:// URL");
+
+export const IMAGE_ARCHIVE = /\.(tar(\.(gz|zst|bz2|lz4))?|tgz)$/;
+
+const password = referable(
+  text.regex(/^\s*\S+\s*$/, "must be one word on one line"),
+  'must be one word, as a sensitive Terraform value, { env: "NAME" } or { file: "path" }',
+);
+
 const labelKey = z.string().regex(LABEL_KEY, `must be an optional DNS prefix and '/', then ${LABEL_RULE}`);
 const labels = z.record(labelKey, z.string().regex(LABEL_VALUE, `must be ${LABEL_RULE}`));
 
@@ -56,12 +67,16 @@ const scalar = z.union([text, z.number(), z.boolean()]);
 const config = z.record(
   z.string().regex(/^[a-z][a-z0-9-]*$/, 'must be a key of k3s\'s config.yaml, such as "tls-san", with no "--" or "+"'),
   // A list token arrives as a list inside the list.
-  z.union([scalar, z.array(z.union([scalar, z.array(scalar)])).transform((items) => items.flat())], {
-    error: "must be a string, a number, a boolean or a list of those; k3s reads no maps",
-  }),
+  referable(
+    z.union([scalar, z.array(z.union([scalar, z.array(scalar)])).transform((items) => items.flat())]),
+    "must be a string with no NUL, a number, a boolean, a list of those, { env } or { file }; k3s reads no maps",
+  ),
 );
 
-const env = z.record(z.string().regex(/^[A-Za-z_]\w*$/, "must be letters, digits and '_', as in HTTPS_PROXY"), text);
+const env = z.record(
+  z.string().regex(/^[A-Za-z_]\w*$/, "must be letters, digits and '_', as in HTTPS_PROXY"),
+  referableText,
+);
 
 const hooks = z.strictObject({
   beforeInstall: text.optional(),
@@ -106,6 +121,7 @@ const everyLayer = {
   hooks: hooks.optional(),
   env: env.optional(),
   config: config.optional(),
+  files: filesSchema.optional(),
 };
 
 const supply = {
@@ -122,7 +138,10 @@ const node = z.strictObject({
   machineId: z.union([text, z.number().transform(String)], { error: "must be a string" }).optional(),
   privateAddress: z
     .string()
-    .refine((value) => isIP(value) !== 0, "must be an IP address of one of the host's interfaces")
+    .refine(
+      (value) => /^(4|6|4,6|6,4)$/.test(value.split(",").map(isIP).join()),
+      "must be an IP address of one of the host's interfaces, or an IPv4 and an IPv6 address with a comma between them",
+    )
     .optional(),
   labels: labels.optional(),
   annotations: z.record(labelKey, text).optional(),
@@ -159,23 +178,40 @@ export const descriptionSchema = z.strictObject({
           /^[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?$/,
           "must be at most 40 lower-case letters, digits or '-', with no ending such as .yaml",
         ),
-      text,
+      referableText,
     )
     // They travel in one environment variable, which Linux limits to 128 KiB.
     .refine(
       (all) => gzipSync(JSON.stringify(all)).length <= 64 * 1024,
-      "must be at most 64 KiB in all when compressed; install larger ones with a HelmChart manifest, or with the helm provider",
+      "must be at most 64 KiB in all when compressed; give large ones as { file }",
     )
     .optional(),
   installer: z
     .strictObject({
-      scriptUrl: url.optional(),
+      scriptUrl: referableUrl.optional(),
       scriptFile: path.optional(),
-      artifactUrl: url.optional(),
+      artifactUrl: referableUrl.optional(),
+      artifactDir: path.optional(),
+      airGap: z.boolean().optional(),
+      imageFiles: z
+        .array(
+          path.regex(
+            IMAGE_ARCHIVE,
+            "must be an archive that k3s imports: .tar, .tar.gz, .tgz, .tar.zst, .tar.bz2 or .tar.lz4",
+          ),
+        )
+        .optional(),
       env: env.optional(),
     })
     .optional(),
-  datastore: z.enum(["etcd", "sqlite"], { error: 'must be "etcd" or "sqlite"' }).optional(),
+  registries: registriesSchema.optional(),
+  token: password.optional(),
+  agentToken: password.optional(),
+  datastore: z
+    .union([z.enum(["etcd", "sqlite"]), z.strictObject({ endpoint: referableText })], {
+      error: 'must be "etcd", "sqlite" or { endpoint }',
+    })
+    .optional(),
   rollout: rollout.optional(),
   removalPolicy: z.enum(["Uninstall", "Retain"], { error: 'must be "Uninstall" or "Retain"' }).optional(),
   wipeData: z.boolean().optional(),

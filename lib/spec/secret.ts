@@ -13,6 +13,13 @@ export const secretSchema = z.union([text, referenceSchema], {
 });
 export type Secret = z.output<typeof secretSchema>;
 
+/** Also admits a reference. Like a token, that stands in for the value until the runner has read it, so the type is the value's. */
+export function referable<T extends z.ZodType>(schema: T, error: string): z.ZodType<z.output<T>> {
+  return z.union([schema, referenceSchema], { error }) as unknown as z.ZodType<z.output<T>>;
+}
+
+export const referableText = referable(text, 'must be text with no NUL, { env: "NAME" } or { file: "path" }');
+
 export function isReference(value: unknown): value is Reference {
-  return referenceSchema.safeParse(value).success;
+  return typeof value === "object" && referenceSchema.safeParse(value).success;
 }

@@ -1,8 +1,10 @@
 import { type Config, isServerOnly, itemsOf, RESERVED_KEYS, SECRET_ENV, SECRET_KEYS } from "./config";
 import type { Description } from "./description";
+import { inLongForm } from "./files";
 import type { IsToken, Path, Problem } from "./problems";
+import { isReference } from "./secret";
 
-// The faults of one config or one environment.
+// The faults of one config, environment or set of files.
 
 /** The kubelet refuses to register with a label in Kubernetes's own domains, but for these. */
 function stopsKubelet(label: string): boolean {
@@ -14,6 +16,10 @@ function stopsKubelet(label: string): boolean {
     );
   return /(^|\.)(kubernetes|k8s)\.io$/.test(domain) && !allowed;
 }
+
+const ROLE_KEYS = ["disable-etcd", "disable-apiserver"];
+const LITERAL_SECRET =
+  "holds a secret, and a literal would be in the synthesized JSON; pass a sensitive Terraform value, { env } or { file }";
 
 export function configProblems(
   path: Path,
@@ -27,11 +33,12 @@ export function configProblems(
     if (onAgents && isServerOnly(key)) {
       return problem("is for servers only, and would stop an agent from starting; move it to `serverConfig`");
     }
-    if (isToken?.(value)) return [];
+    if (ROLE_KEYS.includes(key) && (path[0] !== "servers" || !/^(true|false)$/.test(String(value)))) {
+      return problem("decides the order of the servers; set it to a literal true or false, in a server's own `config`");
+    }
+    if (isToken?.(value) || isReference(value)) return [];
     if (isToken && SECRET_KEYS.includes(key)) {
-      return problem(
-        "is a secret, and a literal would be in the synthesized JSON; pass a sensitive Terraform variable",
-      );
+      return problem(LITERAL_SECRET);
     }
     if (key === "node-label" && itemsOf(value).some(stopsKubelet)) {
       return problem("has a label that the kubelet refuses to start with; move it to `labels`", false);
@@ -66,8 +73,17 @@ export function envProblems(path: Path, env: Description["env"], reserved: RegEx
   });
 }
 
-export function literalSecret(path: Path, value: string | undefined, isSecret: boolean, isToken?: IsToken): Problem[] {
-  if (value === undefined || !isToken || isToken(value) || !(isSecret || /:\/\/[^/]*:[^/]*@/.test(value))) return [];
-  const message = "holds a secret, and a literal would be in the synthesized JSON; pass a sensitive Terraform variable";
-  return [{ path, message, hideValue: true }];
+export function fileProblems(path: Path, files: Description["files"], isToken?: IsToken): Problem[] {
+  return Object.entries(inLongForm(files)).flatMap(([name, file]) =>
+    typeof file?.content === "string" && /-----BEGIN [A-Z ]*PRIVATE KEY-----/.test(file.content)
+      ? literalSecret([...path, name], file.content, true, isToken)
+      : [],
+  );
+}
+
+export function literalSecret(path: Path, value: unknown, isSecret: boolean, isToken?: IsToken): Problem[] {
+  if (typeof value !== "string" || !isToken || isToken(value)) return [];
+  return isSecret || /:\/\/[^/]*:[^/]*@|[?&]password=/.test(value)
+    ? [{ path, message: LITERAL_SECRET, hideValue: true }]
+    : [];
 }

@@ -31,7 +31,14 @@ async function removeNewcomer(fleet: Fleet, node: NodeSpec, peers: readonly Flee
  */
 export async function backOut(fleet: Fleet, node: NodeSpec): Promise<boolean> {
   const others = fleet.servers.filter(({ name }) => name !== node.name);
-  const joined = await Promise.all(others.map((other) => fleet.recall(other).then(hasJoined, () => false)));
+  const joined = await Promise.all(
+    others.map((other) =>
+      fleet.recall(other).then(
+        (facts) => hasJoined(facts) && facts.datastore === "etcd",
+        () => false,
+      ),
+    ),
+  );
   const peers = others.filter((_, i) => joined[i]);
   if (peers.length === 0) return false;
 

@@ -1,31 +1,54 @@
-import { install, keepPrevious, restorePrevious } from "../../k3s/install";
+import { syncFiles } from "../../k3s/files";
+import { placeImages, stageImages } from "../../k3s/images";
+import { install, keepPrevious, type Place, restorePrevious } from "../../k3s/install";
+import { architectureOf } from "../../k3s/releases";
 import { restartService, serviceStatus } from "../../k3s/service";
-import { architectureOf, stageBinary, stageScript } from "../../k3s/stage";
+import { type Release, stageBinary, stageScript } from "../../k3s/stage";
 import type { Config } from "../../spec/config";
 import type { Host } from "../../ssh/host";
 import type { Deploy } from "../deploy";
+import { repointControlPlane } from "../founder";
 import { runningRuntime } from "./decide";
 import { guard } from "./guard";
 import { registrationTaints } from "./metadata";
 import { hasJoined } from "./observe";
-import type { NodePlan } from "./plan";
+import { dataDirOf, type NodePlan, usesFiles } from "./plan";
 import { type HostRecord, recordChange, recordDone, recordInstalled } from "./record";
 import { JOIN_KEYS } from "./rules";
 
+/** Paths in the staging folder, and the names of the image archives. There is no binary when the right one is in place. */
+export interface Staged {
+  readonly script: string;
+  readonly binary?: string;
+  readonly images?: readonly string[];
+}
+
+/** The release that a plan installs. The service's proxies serve the host's downloads too. */
+export function releaseOf({ fleet, description }: Deploy, { facts, wanted }: NodePlan): Release {
+  const proxies = Object.entries(wanted.env).filter(([name]) => /^(https?|no)_proxy$/i.test(name));
+  return {
+    installer: { ...description.installer, env: { ...Object.fromEntries(proxies), ...description.installer?.env } },
+    projectDir: fleet.projectDir,
+    version: wanted.version,
+    architecture: architectureOf(facts.machine)!,
+  };
+}
+
 /** Puts the downloads that a plan needs on its host. What is there already is not fetched again. */
-export async function stage(
-  { fleet, description }: Deploy,
-  { node, facts, wanted }: NodePlan,
-): Promise<{ script: string; binary?: string }> {
-  const [host, installer] = [fleet.host(node), description.installer ?? {}];
-  const script = await stageScript(host, installer, fleet.projectDir);
-  if (facts.binaryVersion === wanted.version) return { script };
-  return { script, binary: await stageBinary(host, installer, wanted.version, architectureOf(facts.machine)!) };
+export async function stage(deploy: Deploy, plan: NodePlan): Promise<Staged> {
+  const { node, facts } = plan;
+  const [host, release] = [deploy.fleet.host(node), releaseOf(deploy, plan)];
+  return {
+    script: await stageScript(host, release.installer, release.projectDir),
+    binary: facts.binaryVersion === release.version ? undefined : await stageBinary(host, release),
+    images: await stageImages(host, release, dataDirOf(plan)),
+  };
 }
 
 /** The steps that alter one host, each of which keeps the host's record true. */
 export class Change {
   private readonly host: Host;
+  private readonly place: Place;
   private record: HostRecord;
   /** The process that ran when the present files were complete. */
   private replaces?: string;
@@ -36,6 +59,7 @@ export class Change {
   ) {
     const { node, facts } = plan;
     this.host = deploy.fleet.host(node);
+    this.place = { role: node.role, init: facts.init!, binDir: facts.binDir };
     this.record = { ...(hasJoined(facts) ? facts.record : {}), format: 1, cluster: deploy.owner, node: node.name };
   }
 
@@ -45,11 +69,11 @@ export class Change {
   }
 
   /** Writes the wanted binary and files under the running process. `join` is for a host that has not joined yet. */
-  async install(staged: { script: string; binary?: string }, join?: Config): Promise<void> {
+  async install(staged: Staged, join?: Config): Promise<void> {
     const { node, facts, wanted } = this.plan;
     let previousVersion = this.previousVersion;
     if (!this.record.change && hasJoined(facts) && facts.binaryVersion && facts.unitFlags) {
-      await keepPrevious(this.host, node.role, facts.binDir);
+      await keepPrevious(this.host, this.place);
       previousVersion = facts.binaryVersion;
     }
     const runsProved = runningRuntime(facts) === this.record.proved && facts.service.process !== "";
@@ -57,12 +81,13 @@ export class Change {
 
     const joining =
       join ?? Object.fromEntries(Object.entries(facts.settings).filter(([key]) => JOIN_KEYS.includes(key)));
+    await placeImages(this.host, staged.images ?? [], dataDirOf(this.plan));
+    if (usesFiles(this.plan)) await syncFiles(this.host, node.files);
     await install(this.host, {
       ...staged,
-      role: node.role,
-      binDir: facts.binDir,
+      ...this.place,
       runtime: wanted,
-      installer: this.deploy.description.installer ?? {},
+      installer: releaseOf(this.deploy, this.plan).installer,
       join: { ...joining, ...registrationTaints(node) },
     });
     await this.filesComplete();
@@ -71,7 +96,7 @@ export class Change {
   /** Restores the binary and files from before the change, under the running process. */
   async putBack(): Promise<void> {
     await this.begin({ ...this.record.change, to: undefined });
-    await restorePrevious(this.host, this.plan.node.role, this.plan.facts.binDir);
+    await restorePrevious(this.host, this.place);
     await this.filesComplete();
   }
 
@@ -90,6 +115,7 @@ export class Change {
   async restart(): Promise<string> {
     const { node } = this.plan;
     await this.deploy.confirmLock();
+    await repointControlPlane(this.deploy, node);
     await guard(this.deploy, node, "final");
     await restartService(this.host, node.role);
     return this.replaces ?? "";

@@ -13,6 +13,7 @@ export async function patchNode(
   what: string,
   change: (node: KubeNode) => { metadata?: object; spec?: object } | undefined,
 ): Promise<boolean> {
+  if (await fleet.awaitsControlPlane()) return false;
   return persist(name, what, () =>
     fleet.withApi(async (api) => {
       const node = await api.get<KubeNode>(nodePath(name));

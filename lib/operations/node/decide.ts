@@ -23,11 +23,13 @@ function changedKeys(from: Readonly<Record<string, unknown>>, to: Readonly<Recor
 
 /** Names what differs, and never a value but the version. Empty when nothing does. */
 function difference(from: Runtime, to: Runtime): string {
-  const [config, env] = [changedKeys(from.config, to.config), changedKeys(from.env, to.env)];
+  const changed = (["config", "env", "files"] as const).map((part) => [
+    part,
+    changedKeys(from[part] ?? {}, to[part] ?? {}),
+  ]);
   return [
     from.version !== to.version && `${from.version} → ${to.version}`,
-    config && `config: ${config}`,
-    env && `env: ${env}`,
+    ...changed.map(([part, keys]) => keys && `${part}: ${keys}`),
   ]
     .filter(Boolean)
     .join("; ");
@@ -46,9 +48,15 @@ export function currentVersion(facts: Facts): string | undefined {
   return running?.version ?? facts.binaryVersion ?? facts.record?.proved?.version;
 }
 
-function filesMatch({ binaryVersion, configFile, env, unitFlags }: Facts, wanted: Runtime): boolean {
+function filesMatch({ binaryVersion, configFile, env, unitFlags, files }: Facts, wanted: Runtime): boolean {
   if (binaryVersion === undefined || configFile === undefined || !isDeepStrictEqual(unitFlags, {})) return false;
-  return difference({ version: binaryVersion, config: configFile, env }, wanted) === "";
+  const checksums = Object.keys(wanted.files ?? {}).map((path): [string, string] => [
+    path,
+    files.get(path)?.checksum ?? "",
+  ]);
+  return (
+    difference({ version: binaryVersion, config: configFile, env, files: Object.fromEntries(checksums) }, wanted) === ""
+  );
 }
 
 /** `maxAgeMs` is how long the process may have run: the time since `restartAfter`, once that has passed. */

@@ -3,6 +3,7 @@ import { Failure } from "../../local/failure";
 import { log } from "../../local/log";
 import { waitFor } from "../../local/wait";
 import type { NodeSpec } from "../../spec/cluster";
+import { runsApi, runsEtcd } from "../../spec/roles";
 import { ConnectionError } from "../../ssh/connect";
 import type { Deploy } from "../deploy";
 import type { Fleet } from "../fleet";
@@ -17,9 +18,7 @@ function heirsOf({ servers }: Deploy, node: NodeSpec): string[] {
 }
 
 /** Needs evidence. A fault in our own way to the server is none. */
-async function servesNothing(fleet: Fleet, node: NodeSpec): Promise<boolean> {
-  const peer = await fleet.liveServer(node).catch(() => undefined);
-  if (peer) return (await surveyEtcd(fleet, peer)).some((member) => member.node === node.name && !member.isServing);
+async function hasNoApi(fleet: Fleet, node: NodeSpec): Promise<boolean> {
   const fault = await fleet
     .apiOn(node)
     .then((api) => api.readyz())
@@ -28,28 +27,46 @@ async function servesNothing(fleet: Fleet, node: NodeSpec): Promise<boolean> {
   return fault !== undefined && !(fault instanceof ConnectionError);
 }
 
+async function servesNothing(fleet: Fleet, node: NodeSpec): Promise<boolean> {
+  const peer = await fleet.liveServer(node).catch(() => undefined);
+  if (!peer) return hasNoApi(fleet, node);
+  return (await surveyEtcd(fleet, peer)).some((member) => member.node === node.name && !member.isServing);
+}
+
 const ONLY_SERVER = "this is the only server, so the API is down until it is back; pods keep running";
 
-function verdict(members: readonly MemberHealth[]): string {
+function verdict(members: readonly MemberHealth[], isOnlyServer: boolean): string {
   const voters = votersOf(members);
-  if (voters.length === 1) return ONLY_SERVER;
+  if (voters.length === 1)
+    return isOnlyServer
+      ? ONLY_SERVER
+      : "this is the only etcd member, so the API is down until it is back; pods keep running";
   if (voters.length === 2) {
     return "two servers have no majority without each other, so the API is down until this one is back; pods keep running";
   }
   return `etcd: ${voters.filter(({ fault }) => fault === undefined).length} of ${voters.length} members healthy, safe to restart`;
 }
 
-/**
- * Returns when the node may stop: the other etcd members are a healthy majority, or it serves nothing anyway, or an
- * outage cannot be avoided. The `final` check also takes etcd's leadership off it.
- */
-export async function guard(deploy: Deploy, node: NodeSpec, when: "early" | "final"): Promise<void> {
-  const { fleet } = deploy;
-  if (node.role === "agent" || (!deploy.sequential && deploy.servers.length > 1)) return;
-  const say = (message: string): void => (when === "final" ? log(node.name, message) : undefined);
-  if (deploy.description.datastore === "sqlite") return say(ONLY_SERVER);
-  if ((await serviceStatus(fleet.host(node), "server")).state !== "active") return;
+type Say = (message: string) => void;
 
+/** With etcd on every server, a healthy majority has ready API servers too. Otherwise that needs a check of its own. */
+async function guardApi({ fleet }: Deploy, node: NodeSpec, say: Say): Promise<void> {
+  if (!fleet.servers.some(({ name, config = {} }) => name !== node.name && runsApi(config))) {
+    return say("this is the only API server, so the API is down until it is back; pods keep running");
+  }
+  const obstacle = await waitFor(
+    { subject: node.name, seconds: SETTLE_SECONDS, atFirst: "asking the other API servers" },
+    async () => void say(`the API on ${(await fleet.liveServer(node)).name} is ready, safe to restart`),
+  );
+  if (obstacle === undefined) return;
+  if (await hasNoApi(fleet, node)) return say("it does not serve the API, so a restart takes nothing away");
+  throw new Failure(
+    `the API would go down, since apart from it ${obstacle}. Bring another server back, or remove those that are gone from \`servers\`, and deploy again.`,
+  );
+}
+
+async function guardEtcd(deploy: Deploy, node: NodeSpec, when: "early" | "final", say: Say): Promise<void> {
+  const { fleet } = deploy;
   let hasServed = false;
   const obstacle = await waitFor(
     { subject: node.name, seconds: SETTLE_SECONDS, atFirst: "asking etcd's members for their health", everyMs: 100 },
@@ -62,7 +79,7 @@ export async function guard(deploy: Deploy, node: NodeSpec, when: "early" | "fin
       if (when === "final" && (await handOver(members, node.name, heirsOf(deploy, node)))) {
         return "etcd's leadership is moving";
       }
-      say(verdict(members));
+      say(verdict(members, deploy.servers.length === 1));
       return undefined;
     },
   );
@@ -72,4 +89,20 @@ export async function guard(deploy: Deploy, node: NodeSpec, when: "early" | "fin
     return say("it serves neither etcd nor the API, so a restart takes nothing away");
   }
   throw new Failure(`${obstacle}. Bring that server back, or remove it from \`servers\`, and deploy again.`);
+}
+
+/**
+ * Returns when the node may stop: the other etcd members are a healthy majority and another API server is ready, or it
+ * serves nothing anyway, or an outage cannot be avoided. The `final` check also takes etcd's leadership off it.
+ */
+export async function guard(deploy: Deploy, node: NodeSpec, when: "early" | "final"): Promise<void> {
+  const { fleet, servers, datastore } = deploy;
+  if (node.role === "agent" || (!deploy.sequential && servers.length > 1)) return;
+  const say: Say = (message) => (when === "final" ? log(node.name, message) : undefined);
+  if (datastore === "sqlite") return say(ONLY_SERVER);
+  if ((await serviceStatus(fleet.host(node), "server")).state !== "active") return;
+
+  const areAlike = servers.every(({ config }) => runsEtcd(config) && runsApi(config));
+  if (!areAlike && runsApi(node.config)) await guardApi(deploy, node, say);
+  if (runsEtcd(node.config)) await guardEtcd(deploy, node, when, say);
 }

@@ -5,7 +5,9 @@ import { Failure, messageOf } from "../../local/failure";
 import { Hopeless } from "../../local/wait";
 import type { NodeSpec } from "../../spec/cluster";
 import { isOn } from "../../spec/config";
+import { runsApi, runsEtcd } from "../../spec/roles";
 import type { Deploy } from "../deploy";
+import { hasJoined } from "./observe";
 
 export interface Expectation {
   /** The kubelet's version, when it matters. */
@@ -17,7 +19,7 @@ export interface Expectation {
 }
 
 /** A Lease is renewed every 10 s, and the node counts as gone after 40. */
-export const LEASE_MS = 40_000;
+const LEASE_MS = 40_000;
 
 export function checkService(service: ServiceStatus, { replaces }: Expectation): string | undefined {
   if (replaces && service.process === replaces) return "the old process has not stopped";
@@ -62,7 +64,7 @@ async function named(check: string, work: Promise<unknown>): Promise<void> {
 
 /** The first check that the node fails, given its service's status of a moment ago. It throws what it cannot ask. */
 export async function checkNode(
-  { fleet, description }: Deploy,
+  { fleet, datastore }: Deploy,
   node: NodeSpec,
   service: ServiceStatus,
   expected: Expectation,
@@ -79,10 +81,14 @@ export async function checkNode(
   };
   if (node.role === "agent") return fleet.withApi(kubelet);
 
-  const api = await fleet.apiOn(node);
-  if (description.datastore !== "sqlite") {
+  if (!hasJoined(await fleet.recall(node))) return "it has not joined the cluster";
+  if (datastore === "etcd" && runsEtcd(node.config)) {
     await named("its etcd member is not a healthy voter", (await fleet.etcdOn(node)).serving());
   }
+  if (!runsApi(node.config)) {
+    return hasKubelet(node) && !(await fleet.awaitsControlPlane()) ? fleet.withApi(kubelet) : undefined;
+  }
+  const api = await fleet.apiOn(node);
   await named("its /readyz fails", api.readyz());
   return hasKubelet(node) ? kubelet(api) : undefined;
 }

@@ -1,3 +1,4 @@
+import { exclusively } from "../../k3s/exclusive";
 import { STATE_DIR } from "../../k3s/paths";
 import { Failure, indent } from "../../local/failure";
 import { log } from "../../local/log";
@@ -14,10 +15,10 @@ async function attempt(host: Host, node: Hooked, hook: keyof Hooks, seconds: num
   const limit = Math.max(1, Math.ceil(seconds));
   const start = Date.now();
   const { code, stdout } = await host.attempt(
-    sh`${writeFile(file, `${node.hooks[hook]!.replaceAll("\r\n", "\n")}\n`)}
+    exclusively(sh`${writeFile(file, `${node.hooks[hook]!.replaceAll("\r\n", "\n")}\n`)}
       ${exportAll({ NODE_NAME: node.name, NODE_ROLE: node.role })}
       code=0; timeout -s KILL ${limit} sh -e ${file} > ${output} 2>&1 || code=$?
-      tail -n 10 ${output}; rm -f ${file} ${output}; exit "$code"`,
+      tail -n 10 ${output}; rm -f ${file} ${output}; exit "$code"`),
     limit + 30,
   );
   if (code === 0) return undefined;

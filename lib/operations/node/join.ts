@@ -1,29 +1,25 @@
-import { Kubernetes } from "../../k3s/kubernetes";
-
-import { readIdentity } from "../../k3s/tls";
-import { Failure, messageOf } from "../../local/failure";
-import { keepSecret, log } from "../../local/log";
+import { Failure } from "../../local/failure";
+import { log } from "../../local/log";
 import { Hopeless, persist, waitFor } from "../../local/wait";
-import { apiUrl, splitAddress } from "../../spec/address";
 import type { NodeSpec } from "../../spec/cluster";
-import { type Config, effectiveValue, itemsOf } from "../../spec/config";
-import { sh } from "../../ssh/quote";
+import type { Config } from "../../spec/config";
+import { runsEtcd } from "../../spec/roles";
 import type { Deploy } from "../deploy";
 import { deleteNode, removeMember } from "../expel";
 import type { FleetNode } from "../fleet";
 import { describeFaults, surveyEtcd } from "../quorum";
+import { readToken } from "../token";
+import { faultInReaching, joinKeys } from "./join-keys";
 import { type Facts, hasJoined } from "./observe";
 import { isRenewingLease } from "./presence";
 
-async function liveServer({ fleet, servers, id }: Deploy, node: NodeSpec): Promise<FleetNode> {
+async function liveServer({ fleet, servers, id, datastore }: Deploy, node: NodeSpec): Promise<FleetNode> {
+  const find = (among?: readonly string[]): Promise<FleetNode> =>
+    node.role === "server" && datastore === "etcd" ? fleet.liveMember(node, among) : fleet.liveServer(node, among);
   return persist(node.name, "find a server to join through", () =>
     // A server that stays comes first, since the node remembers the one that it joined through.
-    fleet
-      .liveServer(
-        node,
-        servers.map(({ name }) => name),
-      )
-      .catch(() => fleet.liveServer(node))
+    find(servers.map(({ name }) => name))
+      .catch(() => find())
       .catch(async (error: unknown) => {
         const joined = await Promise.all(
           fleet.servers.map((server) => fleet.observe(server).then(hasJoined, () => true)),
@@ -69,55 +65,30 @@ async function clearEarlierNode({ fleet }: Deploy, node: NodeSpec): Promise<void
   await deleteNode(fleet, node.name);
 }
 
-/** Servers meet where etcd does. Agents may be further away, and use the address that the server gives out. */
-async function addressOf(deploy: Deploy, via: FleetNode, joiner: NodeSpec): Promise<string> {
-  const { settings, memberName, datastore } = await deploy.fleet.recall(via);
-  const advertised =
-    joiner.role === "agent" ? itemsOf(settings["advertise-address"] ?? settings["node-external-ip"])[0] : undefined;
-  const members = datastore === "etcd" ? await (await deploy.fleet.etcdOn(via)).members() : [];
-  return via.privateAddress ?? advertised ?? members.find((member) => member.name === memberName)?.address ?? via.host;
-}
-
-/** Whether this cluster answers the host at that address. A virtual IP may exist only once something is installed. */
-async function answersAt(
-  { fleet }: Deploy,
-  node: NodeSpec,
-  via: FleetNode,
-  address: string,
-  defaultPort: number,
-): Promise<boolean> {
-  const { host, port = defaultPort } = splitAddress(address);
-  const identity = readIdentity.bind(undefined, fleet.host(via), (await fleet.recall(via)).dataDir, "admin");
-  return new Kubernetes({ host: fleet.host(node), address: host, port, identity }).readyz().then(
-    () => true,
-    (error: unknown) => (log(node.name, `registrationAddress does not answer yet (${messageOf(error)})`), false),
+/** k3s would try for ever, and say only that it cannot get the server's certificates. */
+async function requireRoute({ fleet }: Deploy, node: NodeSpec, url: string): Promise<void> {
+  // Through a proxy, k3s may reach what its host does not.
+  if (Object.keys(node.env).some((name) => /^https_proxy$/i.test(name))) return;
+  const fault = await waitFor({ subject: node.name, seconds: 15, everyMs: 500 }, () =>
+    faultInReaching(fleet.host(node), url),
   );
-}
-
-/** The keys with which a node joins through the live server `via`. */
-export async function joinKeys(
-  deploy: Deploy,
-  node: NodeSpec,
-  via: FleetNode,
-): Promise<{ server: string; token: string }> {
-  const { fleet, description } = deploy;
-  const { dataDir, settings } = await fleet.recall(via);
-  const tokenFiles = node.role === "agent" ? sh`cat agent-token 2>/dev/null || cat token` : sh`cat token`;
-  const token = (await fleet.host(via).run(sh`cd ${dataDir}/server; ${tokenFiles}`)).trim();
-  keepSecret(token);
-  keepSecret(token.split(":").at(-1)!);
-  const port = Number(effectiveValue(settings, "https-listen-port"));
-  const shared = description.registrationAddress;
-  const isShared = shared !== undefined && (await answersAt(deploy, node, via, shared, port));
-  return { server: apiUrl(isShared ? shared : await addressOf(deploy, via, node), port), token };
+  if (fault !== undefined) {
+    throw new Failure(
+      `it is cut off from the server at ${fault}. Check the network and the firewalls between them, or set \`privateAddress\` on the servers.`,
+    );
+  }
 }
 
 /** Readies the cluster for an empty host, and returns the keys with which that host joins. */
 export async function prepareJoin(deploy: Deploy, node: NodeSpec, facts: Facts): Promise<Config> {
   const via = await liveServer(deploy, node);
-  if (node.role === "server") await makeRoomInEtcd(deploy, node, facts, via);
-  await clearEarlierNode(deploy, node);
+  if (node.role === "server" && runsEtcd(node.config)) await makeRoomInEtcd(deploy, node, facts, via);
+  if (!(await deploy.fleet.awaitsControlPlane())) await clearEarlierNode(deploy, node);
+  // These servers meet in the datastore, and need no other server to start.
+  if (node.role === "server" && deploy.datastore === "external")
+    return { token: await readToken(deploy.fleet, via, "server") };
   const keys = await joinKeys(deploy, node, via);
+  await requireRoute(deploy, node, keys.server);
   log(node.name, `joining through ${keys.server}`);
   return keys;
 }

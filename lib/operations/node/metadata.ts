@@ -81,9 +81,11 @@ export function metadataPatch(
     : undefined;
 }
 
-export async function syncMetadata(fleet: Fleet, node: NodeSpec): Promise<void> {
+/** Returns whether anything changed. */
+export async function syncMetadata(fleet: Fleet, node: NodeSpec): Promise<boolean> {
   const changed = await patchNode(fleet, node.name, "set its labels, annotations and taints", (object) =>
     metadataPatch(object, node),
   );
   if (changed) log(node.name, "labels, annotations and taints brought in step");
+  return changed;
 }

@@ -1,10 +1,13 @@
 import { createHash } from "node:crypto";
 import { overlayConfigs, parseConfig, parseEnv, parseUnitFlags, splitEnv, withFlags } from "../../k3s/config-files";
-import { CONFIG_FILE, DROP_IN_DIR, envFile, JOIN_FILE, STATE_DIR, unitFile } from "../../k3s/paths";
+import { type FileState, LIST_FILES, parseFileList } from "../../k3s/files";
+import { DETECT_INIT } from "../../k3s/init";
+import { CONFIG_FILE, DROP_IN_DIR, envFile, type Init, JOIN_FILE, STATE_DIR, unitFile } from "../../k3s/paths";
 import { parseStatus, type ServiceStatus, statusScript } from "../../k3s/service";
 import { keepSecret } from "../../local/log";
 import type { Role, Strings } from "../../spec/cluster";
-import { type Config, effectiveValue, SECRET_KEYS } from "../../spec/config";
+import { type Config, effectiveValue, isOn, SECRET_KEYS } from "../../spec/config";
+import type { DatastoreKind } from "../../spec/roles";
 import { VERSION_PATTERN } from "../../spec/version";
 import type { Host } from "../../ssh/host";
 import { type Script, sh } from "../../ssh/quote";
@@ -17,7 +20,7 @@ export interface Facts {
   /** As `uname -m` prints it. */
   readonly machine: string;
   readonly hostname: string;
-  readonly hasSystemd: boolean;
+  readonly init?: Init;
   readonly hasMemoryCgroup: boolean;
   readonly interfaces: readonly string[];
   /** Empty where the host has no `ip` to ask. */
@@ -35,6 +38,8 @@ export interface Facts {
   /** Absent when there is no unit. */
   readonly unitFlags?: Config;
   readonly env: Strings;
+  /** The files of the `files` prop, by path. */
+  readonly files: ReadonlyMap<string, FileState>;
   /** All that k3s would start with, from every source. */
   readonly settings: Config;
   /** k3s is installed here as the other of server and agent. */
@@ -45,7 +50,8 @@ export interface Facts {
   /** The process that ran when the recorded change's files were complete. Absent until they are. */
   readonly installedUnder?: string;
 
-  readonly datastore?: "etcd" | "sqlite";
+  /** Absent on an empty server, and on one with only a control plane. */
+  readonly datastore?: DatastoreKind;
   /** etcd has removed this server, which then needs to join again. */
   readonly hasTombstone: boolean;
   readonly memberName?: string;
@@ -68,10 +74,11 @@ function freeSpaceScript(dataDir: string): Script {
 
 async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
   const db = `${dataDir}/server/db`;
+  const other = role === "server" ? "agent" : "server";
   const seen = await gather(host, {
     machine: sh`uname -m`,
     hostname: sh`uname -n`,
-    systemd: sh`[ -d /run/systemd/system ]`,
+    init: DETECT_INIT,
     memory: sh`grep -qsw memory /sys/fs/cgroup/cgroup.controllers || grep -q '^memory.*1$' /proc/cgroups`,
     interfaces: sh`sed -n 's/^ *\([^ :]*\):.*/\1/p' /proc/net/dev`,
     addresses: sh`ip -o addr`,
@@ -80,9 +87,10 @@ async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
     version: sh`${BIN_DIR}; "$bin/k3s" --version`,
     config: sh`cat ${CONFIG_FILE}`,
     dropIns: sh`for file in ${DROP_IN_DIR}/*; do case $file in *.yaml | *.yml) printf '\0%s\0' "$file"; cat "$file" ;; esac; done`,
-    unit: sh`cat ${unitFile(role)}`,
-    env: sh`cat ${envFile(role)}`,
-    otherRole: sh`[ -f ${unitFile(role === "server" ? "agent" : "server")} ]`,
+    unit: sh`cat ${unitFile(role, "systemd")} || cat ${unitFile(role, "openrc")}`,
+    env: sh`cat ${envFile(role, "systemd")} || cat ${envFile(role, "openrc")}`,
+    files: LIST_FILES,
+    otherRole: sh`[ -f ${unitFile(other, "systemd")} ] || [ -f ${unitFile(other, "openrc")} ]`,
     service: statusScript(role),
     record: sh`cat ${RECORD_FILE}`,
     installed: sh`cat ${INSTALLED_FILE}`,
@@ -100,13 +108,25 @@ async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
   const configFile = seen.config === undefined ? undefined : parseConfig(seen.config);
   const unitFlags = seen.unit === undefined ? undefined : parseUnitFlags(seen.unit);
   const env = parseEnv(seen.env ?? "");
+  const settings = withFlags(
+    overlayConfigs([splitEnv(env).flags, configFile ?? {}, ...dropIns.map(({ config }) => config)]),
+    unitFlags ?? {},
+  );
+  // k3s takes etcd's data before an endpoint, and an endpoint before SQLite's. It has its certificates once it has reached the endpoint.
+  const notEtcd = settings["datastore-endpoint"]
+    ? seen.authority
+      ? "external"
+      : undefined
+    : "sqlite" in seen
+      ? "sqlite"
+      : undefined;
   const version = /version (\S+)/.exec(seen.version ?? "")?.[1] ?? "";
   const lines = (text = ""): string[] => text.split("\n").filter(Boolean);
   return {
     role,
     machine: seen.machine?.trim() ?? "",
     hostname: seen.hostname?.trim().toLowerCase() ?? "",
-    hasSystemd: "systemd" in seen,
+    init: seen.init as Init | undefined,
     hasMemoryCgroup: "memory" in seen,
     interfaces: lines(seen.interfaces),
     addresses: [...(seen.addresses ?? "").matchAll(/ inet6? ([^\s/]+)/g)].map((match) => match[1]!),
@@ -118,15 +138,13 @@ async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
     otherDropIns: dropIns.filter(({ path }) => path !== JOIN_FILE).map(({ config }) => config),
     unitFlags,
     env,
-    settings: withFlags(
-      overlayConfigs([splitEnv(env).flags, configFile ?? {}, ...dropIns.map(({ config }) => config)]),
-      unitFlags ?? {},
-    ),
+    files: parseFileList(seen.files),
+    settings,
     hasOtherRole: "otherRole" in seen,
     service: parseStatus(seen.service ?? ""),
     record: parseRecord(seen.record),
     installedUnder: seen.installed?.trim(),
-    datastore: "etcd" in seen ? "etcd" : "sqlite" in seen ? "sqlite" : undefined,
+    datastore: "etcd" in seen ? "etcd" : notEtcd,
     hasTombstone: "tombstone" in seen,
     memberName: seen.memberName?.trim(),
     authority: seen.authority ? createHash("sha256").update(seen.authority.trim()).digest("hex") : undefined,
@@ -136,7 +154,7 @@ async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
 /** Gathers the facts in one round trip, or in two if k3s keeps its data elsewhere than `expected` says. */
 export async function observe(host: Host, role: Role, expected: Config): Promise<Facts> {
   const facts = await look(host, role, effectiveValue(expected, "data-dir"));
-  for (const key of ["token", "datastore-endpoint", ...SECRET_KEYS]) keepSecret(String(facts.settings[key] ?? ""));
+  for (const key of ["token", ...SECRET_KEYS]) keepSecret(String(facts.settings[key] ?? ""));
   const dataDir = effectiveValue(facts.settings, "data-dir");
   const isConfigured = facts.unitFlags !== undefined || facts.record !== undefined;
   return isConfigured && dataDir !== facts.dataDir ? look(host, role, dataDir) : facts;
@@ -145,7 +163,8 @@ export async function observe(host: Host, role: Role, expected: Config): Promise
 /** Whether the host holds a place in a cluster, as against being empty or having been removed. */
 export function hasJoined(facts: Facts): boolean {
   if (facts.role === "agent") return facts.authority !== undefined && (facts.unitFlags ?? facts.record) !== undefined;
-  return (facts.datastore !== undefined && !facts.hasTombstone) || facts.settings["datastore-endpoint"] !== undefined;
+  if (isOn(facts.settings["disable-etcd"])) return facts.authority !== undefined;
+  return facts.datastore !== undefined && !facts.hasTombstone;
 }
 
 /** Whether k3s was installed here by hand or by another tool. */

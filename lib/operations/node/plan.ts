@@ -1,4 +1,6 @@
+import { overlayConfigs } from "../../k3s/config-files";
 import { type NodeSpec, type Runtime, runtimeOf } from "../../spec/cluster";
+import { effectiveValue } from "../../spec/config";
 import { oldestVersion } from "../../spec/version";
 import type { Deploy } from "../deploy";
 import { type Action, currentVersion, decide } from "./decide";
@@ -41,4 +43,14 @@ export async function planNode(deploy: Deploy, node: NodeSpec): Promise<NodePlan
 /** Whether the plan writes k3s's files, and so needs the downloads. */
 export function installs({ action }: NodePlan): boolean {
   return ["join", "restart", "repair"].includes(action.kind);
+}
+
+/** Whether the node has, or is to have, any file of the `files` prop. */
+export function usesFiles({ node, facts }: NodePlan): boolean {
+  return Object.keys(node.files).length + facts.files.size > 0;
+}
+
+/** Where k3s keeps its data once the plan is carried out. */
+export function dataDirOf({ wanted, facts }: NodePlan): string {
+  return effectiveValue(overlayConfigs([wanted.config, ...facts.otherDropIns]), "data-dir");
 }

@@ -15,6 +15,7 @@ const runtime = z.object({
   version: z.string(),
   config: z.record(z.string(), z.union([scalar, z.array(scalar).readonly()])),
   env: z.record(z.string(), z.string()),
+  files: z.record(z.string(), z.string()).optional(),
 });
 
 const recordSchema = z.object({

@@ -1,7 +1,8 @@
-import { serviceName } from "../../k3s/paths";
+import { logPlace } from "../../k3s/init";
 import { journalTail } from "../../k3s/service";
 import { Failure, indent, messageOf } from "../../local/failure";
 import { log } from "../../local/log";
+import { runsEtcd } from "../../spec/roles";
 import { minorOf } from "../../spec/version";
 import type { Deploy } from "../deploy";
 import { findSnapshot } from "../snapshot";
@@ -14,7 +15,7 @@ import { prove } from "./prove";
 /** Puts a node that failed its proof back where that is safe, and says what became of it. */
 async function goBack(deploy: Deploy, { node, wanted, action }: NodePlan, change: Change): Promise<string> {
   const version = change.previousVersion;
-  if (action.kind === "join" && node.role === "server") {
+  if (action.kind === "join" && node.role === "server" && runsEtcd(node.config)) {
     const outcome = await backOut(deploy.fleet, node).then(
       (isOut) => (isOut ? "was taken out of etcd again, and stopped" : "is left as it is"),
       (error: unknown) => `could not be taken out of etcd again (${messageOf(error)})`,
@@ -26,7 +27,7 @@ async function goBack(deploy: Deploy, { node, wanted, action }: NodePlan, change
     const snapshot = await findSnapshot(deploy, version);
     return (
       `${node.name} was not put back on ${version}: a server of a later minor version may have written data that it cannot read. ` +
-      `Fix the cause and deploy again, or go back by restoring ${snapshot ? `the snapshot ${snapshot}` : "a snapshot from that version"}.`
+      `Fix the cause and deploy again, or go back by restoring ${snapshot ? `the snapshot ${snapshot}` : "a snapshot or backup from that version"}.`
     );
   }
   try {
@@ -55,7 +56,7 @@ export async function recover(deploy: Deploy, plan: NodePlan, change: Change, er
   return new Failure(
     [
       `${node.name} did not prove healthy: ${messageOf(error)}`,
-      `The last lines of \`journalctl -u ${serviceName(node.role)}\` on ${node.name}:`,
+      `The last lines of ${logPlace(node.role, plan.facts.init)} on ${node.name}:`,
       indent(journal),
       await goBack(deploy, plan, change),
       "The rollout stops here, and the nodes after it are untouched.",

@@ -1,10 +1,12 @@
 import { overlayConfigs, splitEnv } from "../../k3s/config-files";
 import { DROP_IN_DIR, STATE_DIR } from "../../k3s/paths";
-import { architectureOf } from "../../k3s/stage";
+import { architectureOf } from "../../k3s/releases";
 import { howToAllow, isAllowed } from "../../local/overrides";
-import { type Config, effectiveValue, isOn, itemsOf } from "../../spec/config";
+import { type Config, itemsOf } from "../../spec/config";
+import type { DatastoreKind } from "../../spec/roles";
 import { minorOf } from "../../spec/version";
 import { currentVersion } from "./decide";
+import { fixedKeys } from "./fixed-keys";
 import { hasJoined, isForeign } from "./observe";
 import { installs, type NodePlan } from "./plan";
 
@@ -13,7 +15,7 @@ import { installs, type NodePlan } from "./plan";
 /** The keys by which a node founded or joined its cluster. They pass from an old installation to ours. */
 export const JOIN_KEYS: readonly string[] = ["server", "token", "token-file", "cluster-init"];
 
-function identity({ node, facts }: NodePlan, datastore: string): string[] {
+function identity({ node, facts }: NodePlan, datastore: DatastoreKind): string[] {
   const name =
     facts.record?.node ?? (isForeign(facts) ? String(facts.settings["node-name"] ?? facts.hostname) : node.name);
   if (facts.hasOtherRole) {
@@ -23,16 +25,10 @@ function identity({ node, facts }: NodePlan, datastore: string): string[] {
   }
   if (!hasJoined(facts)) return [];
   if (name !== node.name) return [`its host is already the node "${name}". Use that name, or check \`host\`.`];
-  if (facts.settings["datastore-endpoint"] !== undefined) {
-    return ["it uses an external datastore, which is not supported."];
-  }
-  if (isOn(facts.settings["disable-etcd"]) || isOn(facts.settings["disable-apiserver"])) {
-    return ["it has a split role, which is not supported."];
-  }
-  if (node.role === "server" && facts.datastore !== datastore) {
-    return [
-      `it keeps its data in ${facts.datastore}, and a datastore is never converted. Set \`datastore: "${facts.datastore}"\`.`,
-    ];
+  const kind = facts.datastore ?? "etcd";
+  if (node.role === "server" && kind !== datastore) {
+    const [place, prop] = kind === "external" ? ["an external datastore", "{ endpoint }"] : [kind, `"${kind}"`];
+    return [`it keeps its data in ${place}, and a datastore is never converted. Set \`datastore: ${prop}\`.`];
   }
   return [];
 }
@@ -44,7 +40,7 @@ function platform({ facts, wanted, node }: NodePlan): string[] {
     iface !== undefined && !facts.interfaces.includes(String(iface)) && node.hooks.beforeInstall === undefined;
   return [
     !architectureOf(facts.machine) && `k3s has no release for its architecture, ${facts.machine}.`,
-    !facts.hasSystemd && "it does not run systemd, which this library needs.",
+    !facts.init && "it runs neither systemd nor OpenRC, and k3s's install script needs one of them.",
     !facts.hasMemoryCgroup &&
       'its memory cgroup is off. Add "cgroup_memory=1 cgroup_enable=memory" to the kernel\'s command line and reboot.',
     lacksInterface &&
@@ -79,37 +75,6 @@ export function versionStep(current: string | undefined, wanted: string): string
 
 function version({ facts, wanted }: NodePlan): string[] {
   return versionStep(currentVersion(facts), wanted.version);
-}
-
-const NEW_CLUSTER = "Build a new cluster with the new value, and move the workloads";
-const ENCRYPTION = "Follow k3s's procedure for `k3s secrets-encrypt`, which restarts the servers in steps";
-
-/** Keys that a rolling restart cannot change, each with the procedure that can. */
-const FIXED_KEYS: Readonly<Record<string, string>> = {
-  "cluster-cidr": NEW_CLUSTER,
-  "service-cidr": NEW_CLUSTER,
-  "cluster-dns": NEW_CLUSTER,
-  "cluster-domain": NEW_CLUSTER,
-  "flannel-backend": "Plan an outage: pods on different backends cannot reach each other, and each node needs a reboot",
-  "secrets-encryption": ENCRYPTION,
-  "secrets-encryption-provider": ENCRYPTION,
-  "https-listen-port": "Plan an outage: every node and kubeconfig has the old port",
-  "data-dir": "Remove the node, and add it again with the new folder",
-};
-
-function fixedKeys({ facts, wanted }: NodePlan): string[] {
-  const proved = facts.record?.proved && overlayConfigs([facts.record.proved.config, ...facts.otherDropIns]);
-  const before = isForeign(facts) ? facts.settings : proved;
-  if (!before || !hasJoined(facts) || isAllowed("unsafe-config")) return [];
-  const after = overlayConfigs([wanted.config, ...facts.otherDropIns]);
-  return Object.entries(FIXED_KEYS).flatMap(([key, procedure]) => {
-    const [from, to] = [before, after].map((config) => JSON.stringify(effectiveValue(config, key) || "false"));
-    return from === to
-      ? []
-      : [
-          `changing ${key} from ${from} to ${to} would break the running cluster. ${procedure}. To roll it out anyway, ${howToAllow("unsafe-config")}.`,
-        ];
-  });
 }
 
 function lostItems(from: Config, to: Config, key: string): boolean {
@@ -150,7 +115,7 @@ function droppedSettings({ facts, wanted }: NodePlan): string[] {
 }
 
 /** Why the plan must not be carried out. */
-export function refusals(plan: NodePlan, datastore: string): string[] {
+export function refusals(plan: NodePlan, datastore: DatastoreKind): string[] {
   const rules = installs(plan) ? [platform, diskSpace, version, fixedKeys, shadowedKeys, droppedSettings] : [];
   return [...identity(plan, datastore), ...rules.flatMap((rule) => rule(plan))];
 }

@@ -29,7 +29,7 @@ test.each([
     "has 300 MiB free, and this change needs 500",
   ],
   [{ version: NEW }, { machine: "mips" }, "no release for its architecture, mips"],
-  [{ version: NEW }, { hasSystemd: false }, "does not run systemd"],
+  [{ version: NEW }, { init: undefined }, "neither systemd nor OpenRC"],
   [{ version: NEW }, { hasMemoryCgroup: false }, "its memory cgroup is off"],
   [{ config: { "flannel-iface": "eth1" } }, {}, 'no interface "eth1"'],
   [{ config: { "service-cidr": "10.9.0.0/16" } }, {}, 'changing service-cidr from "10.43.0.0/16" to "10.9.0.0/16"'],

@@ -1,0 +1,12 @@
+import { type Script, sh } from "../ssh/quote";
+import { RUN_DIR } from "./paths";
+
+/** A script outlives the connection that started it. This waits for any such script, so that two never run at once. */
+export function exclusively(script: Script): Script {
+  return sh`mkdir -p ${RUN_DIR}
+    while read -r pid started 2>/dev/null < ${RUN_DIR}/busy &&
+      [ "$(cut -d' ' -f22 "/proc/$pid/stat" 2>/dev/null)" = "$started" ] && ! grep -qs ') Z' "/proc/$pid/stat"; do sleep 1; done
+    read -r pid _ < /proc/self/stat
+    cut -d' ' -f1,22 "/proc/$pid/stat" > ${RUN_DIR}/busy
+    ${script}`;
+}

@@ -1,0 +1,84 @@
+import { log } from "../local/log";
+import { resolvePath } from "../local/project";
+import { during } from "../local/wait";
+import { IMAGE_ARCHIVE } from "../spec/description";
+import { compareVersions } from "../spec/version";
+import type { Host } from "../ssh/host";
+import { sh } from "../ssh/quote";
+import { STAGING_DIR } from "./paths";
+import { type Release, stageAsset } from "./stage";
+import { localChecksum, transfer } from "./transfer";
+
+// Image archives, which k3s imports from a folder at each start. An archive's name tells its content.
+
+/** Tells our archives from other people's. */
+const PREFIX = "cdktf-k3s-";
+/** From here on, k3s also imports an archive that appears while it runs. */
+const WATCHES_FROM = "v1.32.1+k3s1";
+const IMPORT_SECONDS = 900;
+
+const imageDir = (dataDir: string): string => `${dataDir}/agent/images`;
+const endingOf = (file: string): string => IMAGE_ARCHIVE.exec(file)![0];
+
+async function ourArchives(host: Host, dir: string): Promise<string[]> {
+  const names = (await host.run(sh`ls ${dir} 2>/dev/null || :`)).split("\n");
+  return names.filter((name) => name.startsWith(PREFIX));
+}
+
+/** Stages the wanted archives that the host lacks, and returns the names of all the wanted ones. */
+export async function stageImages(host: Host, release: Release, dataDir: string): Promise<string[]> {
+  const { installer, projectDir, version, architecture } = release;
+  if (!installer.airGap && !installer.imageFiles?.length) return [];
+  const present = [...(await ourArchives(host, imageDir(dataDir))), ...(await ourArchives(host, STAGING_DIR))];
+  const wanted: string[] = [];
+  if (installer.airGap) {
+    const stem = `${PREFIX}${version.replace("+", "-")}`;
+    const assets = [".tar.zst", ".tar.gz", ".tar"].map((ending) => `k3s-airgap-images-${architecture.name}${ending}`);
+    const found = present.find((name) => name.startsWith(`${stem}.`));
+    const path =
+      found ?? (await stageAsset(host, release, assets, (asset) => `${STAGING_DIR}/${stem}${endingOf(asset)}`));
+    wanted.push(path.replace(/.*\//, ""));
+  }
+  for (const file of installer.imageFiles ?? []) {
+    const source = { file: resolvePath(projectDir, file), prop: "installer.imageFiles" };
+    const checksum = await localChecksum(source);
+    const name = `${PREFIX}${checksum.slice(0, 16)}${endingOf(file)}`;
+    wanted.push(name);
+    if (present.includes(name)) continue;
+    await transfer(host, installer, source, checksum, `${STAGING_DIR}/${name}`);
+    log(host.name, `uploaded ${file} and verified its checksum`);
+  }
+  return wanted;
+}
+
+/** Moves staged archives to where k3s finds them, each whole or not at all, and returns those that it moved. */
+export async function placeImages(host: Host, names: readonly string[], dataDir: string): Promise<string[]> {
+  if (names.length === 0) return [];
+  const moved = await host.run(
+    sh`mkdir -p ${imageDir(dataDir)}; cd ${imageDir(dataDir)}
+      for name in ${names}; do
+        [ -f ${STAGING_DIR}/"$name" ] || continue
+        mv ${STAGING_DIR}/"$name" ../cdktf-k3s.part; mv ../cdktf-k3s.part "$name"; echo "$name"
+      done`,
+    IMPORT_SECONDS,
+  );
+  return moved.split("\n").filter(Boolean);
+}
+
+/** Makes our archives on a running node exactly the wanted ones, and has it import the new ones. */
+export async function syncImages(
+  host: Host,
+  release: Release,
+  { binDir, dataDir }: { binDir: string; dataDir: string },
+): Promise<void> {
+  const dir = imageDir(dataDir);
+  const wanted = await stageImages(host, release, dataDir);
+  const added = await placeImages(host, wanted, dataDir);
+  for (const name of compareVersions(release.version, WATCHES_FROM) < 0 ? added : []) {
+    const command = sh`case ${name} in *gz) gzip -dc ;; *) cat ;; esac < ${dir}/${name} | ${binDir}/k3s ctr -a /run/k3s/containerd/containerd.sock -n k8s.io images import -`;
+    const { code } = await during(host.name, "the import of images", host.attempt(command, IMPORT_SECONDS));
+    if (code !== 0) log(host.name, `warning: ${name} is in place, but this release imports it only at its next start`);
+  }
+  const stale = (await ourArchives(host, dir)).filter((name) => !wanted.includes(name));
+  if (stale.length > 0) await host.run(sh`cd ${dir}; rm -f ${stale}`);
+}

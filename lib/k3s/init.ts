@@ -1,0 +1,72 @@
+import type { Role } from "../spec/cluster";
+import { type Script, sh } from "../ssh/quote";
+import { type Init, serviceName } from "./paths";
+
+// What each init system is asked, in its own words.
+
+export interface InitCommands {
+  /** Prints the id of the service's main process. It may be stale, or 0. */
+  readonly pid: Script;
+  /** Prints `ActiveState=` in systemd's words, and `NRestarts=`. */
+  readonly state: Script;
+  /** Returns at once, and goes on if the connection is lost. */
+  readonly restart: Script;
+  /** Returns when the process is gone. */
+  readonly stop: Script;
+  /** Takes up the service's files as they are now, and starts it at boot. */
+  readonly enable: Script;
+  readonly log: Script;
+}
+
+function systemd(name: string): InitCommands {
+  return {
+    pid: sh`systemctl show -p MainPID ${name} | cut -d= -f2`,
+    state: sh`systemctl show -p ActiveState -p NRestarts ${name}`,
+    restart: sh`systemctl --no-block restart ${name}`,
+    stop: sh`systemctl stop ${name} || ! systemctl is-active -q ${name}`,
+    enable: sh`systemctl daemon-reload; systemctl enable ${name} 2>/dev/null`,
+    log: sh`journalctl -u ${name} -n 400 --no-pager -q -o cat`,
+  };
+}
+
+/** OpenRC hears nothing from k3s, so a service counts as active as soon as it has a process. */
+function openrc(name: string): InitCommands {
+  const pid = sh`cat /run/openrc/options/${name}/child_pid 2>/dev/null || echo 0`;
+  // Its supervisor gives up after 5 s and leaves the process. This gives the 90 s that systemd does.
+  const stop = sh`pid=$(${pid}); grep -qs k3s "/proc/$pid/cmdline" || pid=0
+    rc-service ${name} stop >/dev/null 2>&1 || rc-service ${name} zap >/dev/null 2>&1 || :
+    left=450
+    while grep -qs k3s "/proc/$pid/cmdline"; do
+      [ $((left -= 1)) -gt 0 ] || kill -9 "$pid"
+      sleep 0.2 2>/dev/null || sleep 1
+    done`;
+  return {
+    pid,
+    state: sh`if [ ! -e /run/openrc/started/${name} ]; then echo ActiveState=inactive
+      elif [ -d "/proc/$(${pid})" ]; then echo ActiveState=active
+      else echo ActiveState=activating; fi
+      echo "NRestarts=$(cat /run/openrc/options/${name}/start_count 2>/dev/null)"`,
+    restart: sh`setsid sh -c ${sh`${stop}; exec rc-service ${name} start`.text} >> /var/log/${name}.log 2>&1 &`,
+    stop,
+    enable: sh`rc-update add ${name} default >/dev/null`,
+    log: sh`tail -n 400 /var/log/${name}.log`,
+  };
+}
+
+/** Prints the host's `Init`, and fails if it runs neither. */
+export const DETECT_INIT = sh`if [ -d /run/systemd/system ]; then printf systemd; else [ -d /run/openrc ] && printf openrc; fi`;
+
+/** The command for whichever init system the host runs. */
+export function initCommand(role: Role, command: keyof InitCommands): Script {
+  const name = serviceName(role);
+  return sh`if [ -d /run/systemd/system ]; then
+    ${systemd(name)[command]}
+    else
+    ${openrc(name)[command]}
+    fi`;
+}
+
+/** Where an operator finds the service's log. */
+export function logPlace(role: Role, init: Init | undefined): string {
+  return init === "openrc" ? `/var/log/${serviceName(role)}.log` : `\`journalctl -u ${serviceName(role)}\``;
+}

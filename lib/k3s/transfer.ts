@@ -1,0 +1,107 @@
+import { createReadStream } from "node:fs";
+import { checksumOfFile, download, DOWNLOAD_SECONDS, downloadVerified, WrongChecksum } from "../local/download";
+import { Failure, messageOf } from "../local/failure";
+import { decodeText, readText, unreadable } from "../local/project";
+import { during } from "../local/wait";
+import type { Installer } from "../spec/cluster";
+import type { Host } from "../ssh/host";
+import { exportAll, sh } from "../ssh/quote";
+import { exclusively } from "./exclusive";
+import { STAGING_DIR } from "./paths";
+import { nameOf, type Source } from "./releases";
+
+// How a file gets to a host: the host downloads it, or else this machine does, and uploads it.
+
+const PART = `${STAGING_DIR}/part`;
+
+/** curl and wget read most of these only in lower case. */
+function withLowerCaseProxies(env: Installer["env"] = {}): Record<string, string> {
+  const proxies = Object.entries(env).filter(([name]) => /^(HTTPS?|NO)_PROXY$/.test(name));
+  return { ...Object.fromEntries(proxies.map(([name, value]) => [name.toLowerCase(), value])), ...env };
+}
+
+/** Says why the host did not download the file, if it did not. */
+async function hostDownloads(host: Host, installer: Installer, url: string): Promise<string | undefined> {
+  if (installer.airGap) return "installer.airGap is set";
+  // curl reads the URL from its input, since it may hold a password. wget cannot.
+  const script = sh`${exportAll(withLowerCaseProxies(installer.env))}
+    mkdir -p ${STAGING_DIR}; rm -f ${PART}
+    if command -v curl >/dev/null; then
+      printf 'url = "%s"\n' ${new URL(url).href.replace(/["\\]/g, "\\$&")} |
+        curl -gfsSL --connect-timeout 15 --speed-limit 1000 --speed-time 30 --retry 1 -K - -o ${PART}
+    elif command -v wget >/dev/null && ${String(!/[@?]/.test(url))}; then
+      wget -T 30 -q -O ${PART} ${/[@?]/.test(url) ? "" : url} || { echo "wget failed" >&2; exit 1; }
+    else
+      echo "it has no curl" >&2; exit 1
+    fi`;
+  const { code, stderr } = await during(
+    host.name,
+    `the download of ${url}`,
+    host.attempt(exclusively(script), DOWNLOAD_SECONDS),
+  );
+  return code === 0 ? undefined : stderr.trim().split("\n").at(-1)!;
+}
+
+function weDownload<T>(host: Host, url: string, hostFault: string, work: Promise<T>): Promise<T> {
+  return during(host.name, `the download of ${url} to this machine`, work).catch((error: unknown) => {
+    if (error instanceof WrongChecksum) throw error;
+    throw new Failure(
+      `${url} could not be downloaded, by the host (${hostFault}) or by this machine (${messageOf(error)}). Check \`version\` and \`installer\`.`,
+    );
+  });
+}
+
+/** The text of a small file. */
+export async function fetchText(host: Host, installer: Installer, source: Source): Promise<string> {
+  if ("file" in source) return readText(source.file, source.prop);
+  const fault = await hostDownloads(host, installer, source.url);
+  return decodeText(
+    fault === undefined
+      ? Buffer.from(await host.run(sh`head -c 1000000 ${PART}; rm ${PART}`))
+      : await weDownload(host, source.url, fault, download(source.url)),
+  );
+}
+
+export function localChecksum({ file, prop }: Extract<Source, { file: string }>): Promise<string> {
+  return checksumOfFile(file).catch((error: unknown) => {
+    throw unreadable(file, prop, error);
+  });
+}
+
+/** The file on this machine to upload, checked, unless the host has downloaded it. */
+async function fileToUpload(
+  host: Host,
+  installer: Installer,
+  source: Source,
+  checksum: string,
+): Promise<string | undefined> {
+  if ("file" in source) {
+    const actual = await localChecksum(source);
+    if (actual !== checksum) throw new WrongChecksum(source.file, actual, checksum);
+    return source.file;
+  }
+  const fault = await hostDownloads(host, installer, source.url);
+  return fault === undefined ? undefined : weDownload(host, source.url, fault, downloadVerified(checksum, source.url));
+}
+
+/** Puts a file at `path` in the staging folder. It gets that name only once its checksum is right. */
+export async function transfer(
+  host: Host,
+  installer: Installer,
+  source: Source,
+  checksum: string,
+  path: string,
+): Promise<"uploaded" | "downloaded"> {
+  const file = await fileToUpload(host, installer, source, checksum);
+  if (file !== undefined) {
+    await host.run(sh`mkdir -p ${STAGING_DIR}; rm -f ${PART}`);
+    await during(host.name, `the upload of ${nameOf(source)}`, host.upload(PART, createReadStream(file)));
+  }
+  const actual = await host.run(
+    sh`sum=$(sha256sum < ${PART} | cut -c1-64); printf %s "$sum"
+    if [ "$sum" = ${checksum} ]; then mv ${PART} ${path}; else rm -f ${PART}; fi`,
+    DOWNLOAD_SECONDS,
+  );
+  if (actual !== checksum) throw new WrongChecksum(nameOf(source), actual, checksum);
+  return file === undefined ? "downloaded" : "uploaded";
+}

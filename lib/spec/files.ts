@@ -1,0 +1,115 @@
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import { asList, type Config, effectiveValue } from "./config";
+import { text } from "./scalars";
+import { isReference, referable, referableText } from "./secret";
+
+export const REGISTRIES_FILE = "/etc/rancher/k3s/registries.yaml";
+
+const OURS =
+  /^\/(etc\/rancher\/k3s\/(config\.yaml(\.d\/.*)?|k3s(-agent)?\.env)|etc\/systemd\/system\/k3s(-agent)?\.service(\.env)?|etc\/init\.d\/k3s(-agent)?|var\/lib\/cdktf-k3s\/.*)$/;
+
+const hostPath = text
+  .regex(
+    /^(\/(?!\.\.?(\/|$))[^/\n]+){2,}$/,
+    'must be the absolute path of a file in a folder, with no "..", "//" or line break',
+  )
+  .refine((path) => !OURS.test(path), "is a file that the library writes; use `config` or `env`");
+
+export const filesSchema = z.record(
+  hostPath,
+  z.union(
+    [
+      referableText,
+      z.strictObject({
+        content: referableText,
+        mode: z
+          .string()
+          .regex(/^0?[0-7]{3}$/)
+          .optional(),
+        restart: z.boolean().optional(),
+      }),
+    ],
+    { error: 'must be text, { file }, { env }, or { content, mode, restart } with a mode such as "0644"' },
+  ),
+);
+
+const auth = z.strictObject({
+  username: referableText.optional(),
+  password: referableText.optional(),
+  auth: referableText.optional(),
+  identity_token: referableText.optional(),
+});
+const tls = z.strictObject({
+  ca_file: text.optional(),
+  cert_file: text.optional(),
+  key_file: text.optional(),
+  insecure_skip_verify: z.boolean().optional(),
+});
+const mirror = z.strictObject({
+  // A list token arrives as a list inside the list.
+  endpoint: z
+    .array(z.union([text, z.array(text)]))
+    .transform((items) => items.flat())
+    .optional(),
+  rewrite: z.record(text, text).optional(),
+});
+
+export const registriesSchema = referable(
+  z.strictObject({
+    mirrors: z.record(text, mirror).optional(),
+    configs: z.record(text, z.strictObject({ auth: auth.optional(), tls: tls.optional() })).optional(),
+  }),
+  "must be { file }, or an object with `mirrors` (each with endpoint, rewrite) and `configs` (each with auth, tls), as in k3s's registries.yaml",
+);
+
+export interface HostFile {
+  readonly content: string;
+  readonly mode?: string;
+  readonly restart?: boolean;
+}
+
+/** By path on the host. */
+export type HostFiles = Readonly<Record<string, HostFile>>;
+
+export function inLongForm(files: z.output<typeof filesSchema> = {}): HostFiles {
+  const long = (file: string | HostFile): HostFile =>
+    typeof file === "string" || isReference(file as unknown) ? { content: file as string } : file;
+  return Object.fromEntries(Object.entries(files).map(([path, file]) => [path, long(file)]));
+}
+
+export function checksumOf(content: string): string {
+  return createHash("sha256").update(content).digest("hex");
+}
+
+/** Folders that k3s writes to. Naming one does not make k3s read the files in it. */
+const OUTPUT_KEYS = ["data-dir", "default-local-storage-path", "etcd-snapshot-dir"];
+
+function names(setting: string, path: string): boolean {
+  const folders = setting.match(/(?<![\w/.-])(\/[^\s/,"':=]+){2,}/g) ?? [];
+  return setting.endsWith(path) || folders.some((named) => `${path}/`.startsWith(`${named}/`));
+}
+
+/** The checksums of the files that k3s reads only when it starts: those at its own places, and those that a setting names. */
+export function filesReadAtStart(
+  files: HostFiles,
+  config: Config,
+  env: Readonly<Record<string, string>>,
+): Record<string, string> {
+  const settings = Object.entries({ ...config, ...env })
+    .filter(([key]) => !OUTPUT_KEYS.includes(key))
+    .flatMap(([, value]) => asList(value).map(String));
+  const isAtOwnPlace = (path: string): boolean =>
+    path === REGISTRIES_FILE ||
+    path.startsWith(`${effectiveValue(config, "data-dir")}/agent/etc/`) ||
+    /^\/etc\/(systemd\/system\/k3s(-agent)?\.service\.d\/|(conf\.d|default|sysconfig)\/k3s(-agent)?$)/.test(path);
+  const named = Object.keys(files).filter((path) => settings.some((setting) => names(setting, path)));
+  // An admission config, for one, names further files.
+  const isNamed = (path: string): boolean =>
+    named.some((other) => other === path || files[other]!.content.includes(path));
+  return Object.fromEntries(
+    Object.entries(files)
+      .filter(([path, { restart }]) => restart ?? (isAtOwnPlace(path) || isNamed(path)))
+      .map(([path, { content }]) => [path, checksumOf(content)]),
+  );
+}

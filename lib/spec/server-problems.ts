@@ -1,0 +1,68 @@
+import type { NodeSpec } from "./cluster";
+import { effectiveValue, isOn, SHARED_KEYS } from "./config";
+import type { Description } from "./description";
+import type { IsToken, Problem } from "./problems";
+import { datastoreOf, hasSplitRole, runsApi, runsEtcd } from "./roles";
+import { literalSecret } from "./setting-problems";
+
+// The faults of the servers as a group.
+
+function unsharedKeys(servers: readonly NodeSpec[], isToken?: IsToken): Problem[] {
+  return servers.flatMap((server, i) =>
+    SHARED_KEYS.flatMap((key): Problem[] => {
+      const [first, own] = [servers[0]!, server].map(({ config }) => effectiveValue(config, key));
+      if (first === own || isToken?.(first) || isToken?.(own)) return [];
+      const message = `is "${own}" here and "${first}" on ${servers[0]!.name}, but all servers must share it; set it in \`serverConfig\` alone`;
+      return [{ path: ["servers", i, "config", key], message, hideValue: true }];
+    }),
+  );
+}
+
+function splitRoles(cluster: Description, servers: readonly NodeSpec[]): Problem[] {
+  const split = servers.flatMap(({ config }, i): Problem[] => {
+    const problem = (message: string): Problem[] => [{ path: ["servers", i, "config"], message, hideValue: true }];
+    if (!hasSplitRole(config)) return [];
+    if (datastoreOf(cluster) !== "etcd") return problem('splits the roles, which needs `datastore: "etcd"`');
+    if (runsApi(config)) return [];
+    if (!runsEtcd(config)) return problem("disables both etcd and the API server; list it under `agents`");
+    return isOn(config["disable-controller-manager"]) && isOn(config["disable-scheduler"])
+      ? []
+      : problem("disables the API server, so it needs disable-controller-manager and disable-scheduler too");
+  });
+  if (split.length > 0 || !servers.some(({ config }) => hasSplitRole(config))) return split;
+  return Object.entries({ etcd: runsEtcd, "the API server": runsApi })
+    .filter(([, runs]) => !servers.some(({ config }) => runs(config)))
+    .map(([part]) => ({ path: ["servers"], message: `has none that runs ${part}; add one`, hideValue: true }));
+}
+
+const ENDPOINT = /^(postgres(ql)?|mysql|https?|nats|jetstream):\/\/[^\n]*$/;
+
+function datastoreProblems({ datastore, servers }: Description, isToken?: IsToken): Problem[] {
+  if (datastore === "sqlite" && servers.length > 1) {
+    return [{ path: ["datastore"], message: 'serves one server only; use "etcd"' }];
+  }
+  const endpoint = typeof datastore === "object" ? datastore?.endpoint : undefined;
+  const path = ["datastore", "endpoint"];
+  if (typeof endpoint !== "string" || isToken?.(endpoint)) return [];
+  // k3s would take anything else for a local database, and start an empty cluster on each server.
+  const message = "must be one line that begins with postgres://, mysql://, nats:// or, for etcd, https://";
+  return ENDPOINT.test(endpoint) ? literalSecret(path, endpoint, false, isToken) : [{ path, message, hideValue: true }];
+}
+
+function tokenProblems({ token, agentToken, serverConfig }: Description, isToken?: IsToken): Problem[] {
+  const isTwice = agentToken !== undefined && (serverConfig?.["agent-token"] ?? serverConfig?.["agent-token-file"]);
+  return [
+    ...literalSecret(["token"], token, true, isToken),
+    ...literalSecret(["agentToken"], agentToken, true, isToken),
+    ...(isTwice ? [{ path: ["agentToken"], message: "is in `serverConfig` too; keep one", hideValue: true }] : []),
+  ];
+}
+
+export function serverProblems(cluster: Description, servers: readonly NodeSpec[], isToken?: IsToken): Problem[] {
+  return [
+    ...unsharedKeys(servers, isToken),
+    ...splitRoles(cluster, servers),
+    ...datastoreProblems(cluster, isToken),
+    ...tokenProblems(cluster, isToken),
+  ];
+}
