@@ -9,7 +9,7 @@ import {
   renderConfig,
   renderEnv,
 } from "../../lib/k3s/config-files";
-import { architectureOf, checksumIn } from "../../lib/k3s/stage";
+import { architectureOf, checksumIn } from "../../lib/k3s/releases";
 
 const awkward = fc.constantFrom(
   "no",
