@@ -2,7 +2,6 @@ import { log } from "../local/log";
 import { resolvePath } from "../local/project";
 import { during } from "../local/wait";
 import { IMAGE_ARCHIVE } from "../spec/description";
-import { compareVersions } from "../spec/version";
 import type { Host } from "../ssh/host";
 import { sh } from "../ssh/quote";
 import { STAGING_DIR } from "./paths";
@@ -13,8 +12,6 @@ import { localChecksum, transfer } from "./transfer";
 
 /** Tells our archives from other people's. */
 const PREFIX = "cdktf-k3s-";
-/** From here on, k3s also imports an archive that appears while it runs. */
-const WATCHES_FROM = "v1.32.1+k3s1";
 const IMPORT_SECONDS = 900;
 
 const imageDir = (dataDir: string): string => `${dataDir}/agent/images`;
@@ -74,10 +71,12 @@ export async function syncImages(
   const dir = imageDir(dataDir);
   const wanted = await stageImages(host, release, dataDir);
   const added = await placeImages(host, wanted, dataDir);
-  for (const name of compareVersions(release.version, WATCHES_FROM) < 0 ? added : []) {
+  // Only releases from 2025 on notice an archive that appears while they run.
+  for (const name of added) {
     const command = sh`case ${name} in *gz) gzip -dc ;; *) cat ;; esac < ${dir}/${name} | ${binDir}/k3s ctr -a /run/k3s/containerd/containerd.sock -n k8s.io images import -`;
     const { code } = await during(host.name, "the import of images", host.attempt(command, IMPORT_SECONDS));
-    if (code !== 0) log(host.name, `warning: ${name} is in place, but this release imports it only at its next start`);
+    if (code !== 0)
+      log(host.name, `warning: ${name} could not be imported now; k3s imports it at its next start at the latest`);
   }
   const stale = (await ourArchives(host, dir)).filter((name) => !wanted.includes(name));
   if (stale.length > 0) await host.run(sh`cd ${dir}; rm -f ${stale}`);

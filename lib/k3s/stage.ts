@@ -1,5 +1,4 @@
-import { existsSync } from "node:fs";
-import { Failure } from "../local/failure";
+import { Failure, Missing } from "../local/failure";
 import { log } from "../local/log";
 import { resolvePath } from "../local/project";
 import type { Installer } from "../spec/cluster";
@@ -70,19 +69,18 @@ export async function stageAsset(
     throw new Failure(`${nameOf(listSource)} lists no checksum for ${assets.join(" or ")}. Check \`installer\`.`);
   }
   // A mirror or a folder may hold the archive in only one of its forms.
-  const present =
-    installer.artifactDir === undefined ? listed : listed.filter((asset) => existsSync(nameOf(sourceOf(asset))));
-  const candidates = present.length > 0 ? present : listed.slice(0, 1);
-  for (const asset of candidates) {
+  let firstMissing: unknown;
+  for (const asset of listed) {
     try {
       const how = await transfer(host, installer, sourceOf(asset), checksumIn(list, asset)!, pathOf(asset));
       log(host.name, `${how} ${asset} ${version} and verified its checksum`);
       return pathOf(asset);
     } catch (error) {
-      if (asset === candidates.at(-1) || !(error as Error).message.includes("HTTP 404")) throw error;
+      if (!(error instanceof Missing)) throw error;
+      firstMissing ??= error;
     }
   }
-  throw new Error("there was no asset to try");
+  throw firstMissing;
 }
 
 /** Puts a release's binary on the host, and returns its path. */

@@ -1,6 +1,6 @@
 import { createReadStream } from "node:fs";
 import { checksumOfFile, download, DOWNLOAD_SECONDS, downloadVerified, WrongChecksum } from "../local/download";
-import { Failure, messageOf } from "../local/failure";
+import { Failure, messageOf, Missing } from "../local/failure";
 import { decodeText, readText, unreadable } from "../local/project";
 import { during } from "../local/wait";
 import type { Installer } from "../spec/cluster";
@@ -45,7 +45,7 @@ async function hostDownloads(host: Host, installer: Installer, url: string): Pro
 function weDownload<T>(host: Host, url: string, hostFault: string, work: Promise<T>): Promise<T> {
   return during(host.name, `the download of ${url} to this machine`, work).catch((error: unknown) => {
     if (error instanceof WrongChecksum) throw error;
-    throw new Failure(
+    throw new (error instanceof Missing ? Missing : Failure)(
       `${url} could not be downloaded, by the host (${hostFault}) or by this machine (${messageOf(error)}). Check \`version\` and \`installer\`.`,
     );
   });

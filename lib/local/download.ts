@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import { Failure, messageOf } from "./failure";
+import { Failure, messageOf, Missing } from "./failure";
 
 export const DOWNLOAD_SECONDS = 900;
 const UNUSED_DAYS = 30;
@@ -29,10 +29,10 @@ async function receive<T>(address: string, consume: (body: Readable) => Promise<
   const dispatcher = new EnvHttpProxyAgent({ proxyTunnel: url.protocol === "https:" });
   try {
     const response = await fetch(url, { headers, dispatcher, signal: AbortSignal.timeout(DOWNLOAD_SECONDS * 1000) });
-    if (!response.ok) throw new Error(`HTTP ${response.status}`);
+    if (!response.ok) throw new (response.status === 404 ? Missing : Failure)(`HTTP ${response.status}`);
     return await consume(response.body ? Readable.fromWeb(response.body) : Readable.from([]));
   } catch (error) {
-    throw new Failure(messageOf((error as Error).cause ?? error));
+    throw error instanceof Failure ? error : new Failure(messageOf((error as Error).cause ?? error));
   } finally {
     await dispatcher.destroy();
   }

@@ -1,6 +1,9 @@
 /** An error that is written for the operator: what happened, why, and what to do next. It prints with no stack. */
 export class Failure extends Error {}
 
+/** There is no such file, here or at a URL. */
+export class Missing extends Failure {}
+
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError) return [...new Set(error.errors.map(messageOf))].join("; ");
   return error instanceof Error ? error.message : String(error);

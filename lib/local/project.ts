@@ -2,7 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve, sep } from "node:path";
 import type { ProjectLocation } from "../spec/input";
-import { Failure } from "./failure";
+import { Failure, Missing } from "./failure";
 
 /** The project's folder. A stack that was copied out of its project is its own project. */
 export function projectDirOf({ stackDir, projectDir }: ProjectLocation, cwd: string = process.cwd()): string {
@@ -26,7 +26,7 @@ export function decodeText(bytes: Buffer): string {
 export function unreadable(path: string, prop: string, error: unknown): Failure {
   const { code } = error as NodeJS.ErrnoException;
   const why = code === "ENOENT" ? "does not exist" : code === "EISDIR" ? "is a folder" : `cannot be read (${code})`;
-  return new Failure(
+  return new (code === "ENOENT" ? Missing : Failure)(
     `${prop}: ${path} ${why}. A relative path starts at the project, or at the stack's folder if that was copied elsewhere.`,
   );
 }

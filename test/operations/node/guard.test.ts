@@ -77,3 +77,19 @@ test("the guard never blocks a server that serves nothing, one of two, or sequen
   await expect(guardFirst(["up", "up"])).resolves.toBe("cp-2");
   await expect(guardFirst(["up", "up", "down"], { sequential: false })).resolves.toBe("cp-1");
 });
+
+/** Runs the guard for cp-1 of servers that share an external datastore. */
+function guardExternal(...states) {
+  const servers = states.map((_, i) => specOf(`cp-${i + 1}`, { datastore: { endpoint: "postgres://db" } }));
+  const readyz = async () => (states[0] === "up" ? undefined : Promise.reject(new Error("not ready")));
+  const liveServer = async () => servers[states.indexOf("up", 1)] ?? Promise.reject(new Error("none is ready"));
+  const fleet = { servers, host: () => undefined, apiOn: async () => ({ readyz }), liveServer };
+  return guard({ fleet, servers, sequential: true, datastore: "external" }, servers[0], "final");
+}
+
+test("with no etcd, the last API server that answers may not stop, unless it is the only one", async () => {
+  await expect(guardExternal("up", "down")).rejects.toThrow("the API would go down");
+  await guardExternal("up", "down", "up");
+  await guardExternal("down", "down");
+  await guardExternal("up");
+});

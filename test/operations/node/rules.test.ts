@@ -114,3 +114,21 @@ test("the step to v1.34 warns unless etcd 3.5.26 has run", () => {
 
   expect([from(NEW), from("v1.33.7+k3s3"), from("v1.34.0+k3s1")]).toEqual([true, false, false]);
 });
+
+test("a datastore's login may change and an agents' token may be added, but neither may become another", () => {
+  const change = (from, to) =>
+    refusals(
+      planOf("cp-1", to, { datastore: from.datastore ? "external" : "etcd" }, from),
+      from.datastore ? "external" : "etcd",
+    );
+  const at = (endpoint) => ({ datastore: { endpoint } });
+
+  expect(change(at("postgres://a:b@db/k3s"), at("postgres://c:d@db/k3s?sslmode=require"))).toEqual([]);
+  expect(change({}, { agentToken: "first" })).toEqual([]);
+  expect(change(at("postgres://a:b@db/k3s"), at("postgres://a:b@db/new"))).toEqual([
+    expect.stringMatching(/^changing datastore-endpoint would/),
+  ]);
+  expect(change({ agentToken: "first" }, { agentToken: "second" })).toEqual([
+    expect.stringMatching(/^changing agent-token would/),
+  ]);
+});
