@@ -29,8 +29,8 @@ function lateParts(blocks: Blocks, value: unknown): string[] {
 
 /** A template for a hash that changes with the value, and with the files that it refers to. It cannot see into `{ env }`. */
 export function digest(blocks: Blocks, value: unknown): string {
-  // A token's place in the stack's list of tokens says nothing about its value.
-  const shape = blocks.templates.json(value).replace(/local\.[\w-]+\[\d+\]/g, "");
+  const literal: unknown = JSON.parse(JSON.stringify(value, (_, part: unknown) => (isToken(part) ? null : part)));
+  const shape = blocks.templates.json(literal);
   const late = lateParts(blocks, value);
   return late.length === 0
     ? checksumOf(shape)

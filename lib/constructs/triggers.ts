@@ -5,7 +5,7 @@ import { inLongForm } from "../spec/files";
 import { isReference } from "../spec/secret";
 import type { Blocks } from "./blocks";
 import { archiveDigest, digest } from "./digests";
-import { isToken, type Templates } from "./tokens";
+import { escapeTemplate, isToken, type Templates } from "./tokens";
 
 // Triggers hold a step's wanted state and nothing else: no peers, no credentials, nothing about this library.
 // A change makes the runner look at the node. It restarts only what needs it.
@@ -24,7 +24,9 @@ function flatten(blocks: Blocks, prefix: string, values: Readonly<Record<string,
       ? templates.text(value)
       : templates.json(value);
   };
-  return Object.fromEntries(Object.entries(values).map(([key, value]) => [`${prefix}.${key}`, show(key, value)]));
+  return Object.fromEntries(
+    Object.entries(values).map(([key, value]) => [escapeTemplate(`${prefix}.${key}`), show(key, value)]),
+  );
 }
 
 function settings(
