@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { createHash } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
@@ -23,6 +23,13 @@ function ps(field: string): string | undefined {
 }
 
 let cachedId: string | undefined;
+let ownerPid = process.ppid;
+
+/** Makes this process a run of its own. Two commands from one shell have the same parent, and must exclude each other. */
+export function runAsCommand(): void {
+  cachedId = randomBytes(8).toString("hex");
+  ownerPid = process.pid;
+}
 
 /** Names this Terraform process. Its start time keeps a reused process id from passing for it. */
 export function runId(): string {
@@ -40,7 +47,7 @@ export function runId(): string {
 
 /** Who is deploying, for another operator to read. */
 export function runOwner(): string {
-  return `${process.env.USER ?? process.env.USERNAME ?? "someone"} on ${hostname()}, process ${process.ppid}`;
+  return `${process.env.USER ?? process.env.USERNAME ?? "someone"} on ${hostname()}, process ${ownerPid}`;
 }
 
 /** The program that started this runner: terraform or tofu, wherever it is. */
