@@ -25,6 +25,8 @@ export class Blocks {
   readonly resources = new Map<string, Block>();
   readonly locals: Record<string, unknown> = {};
   readonly checks: Record<string, Block> = {};
+  /** The `null_resource`s that keep SSH secrets, by name. Most stacks have none, so they are no constructs. */
+  readonly logins: Record<string, Block> = {};
   readonly nodes: readonly NodeSpec[];
   readonly templates: Templates;
   readonly id: string;

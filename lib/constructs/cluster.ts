@@ -12,8 +12,10 @@ import {
 import { Construct } from "constructs";
 import type { Description } from "../spec/description";
 import { problemsIn } from "../spec/problems";
+import { inRoleOrder } from "../spec/roles";
 import { Addresses, clusterId } from "./addresses";
 import { Blocks } from "./blocks";
+import { dependenciesInStack } from "./dependencies";
 import { buildGraph } from "./graph";
 import { K3sAgent, K3sAgentPool, K3sServer } from "./nodes";
 import { locateProject } from "./project";
@@ -78,7 +80,8 @@ export class K3sCluster extends Construct {
     }
     new LateBlocks(this, "Locals", () => {
       const outcome = this.build();
-      return outcome instanceof Blocks ? { locals: outcome.locals, check: outcome.checks } : outcome;
+      if (!(outcome instanceof Blocks)) return outcome;
+      return { locals: outcome.locals, check: outcome.checks, resource: { null_resource: outcome.logins } };
     });
     this.node.addValidation({ validate: () => this.problems() });
 
@@ -107,7 +110,8 @@ export class K3sCluster extends Construct {
 
   /** The servers, in the order in which they change. */
   get servers(): readonly K3sServer[] {
-    return [...this.members.servers] as K3sServer[];
+    const { servers } = this.description as Description;
+    return inRoleOrder([...servers.keys()], (i) => servers[i]!.config).map((i) => this.members.servers[i] as K3sServer);
   }
 
   /** All agents, in the order in which they change: those outside pools, then each pool's. */
@@ -133,7 +137,8 @@ export class K3sCluster extends Construct {
 
   private extend({ slot, dependsOn = [] }: Pick<Entry, "slot" | "dependsOn">): void {
     this.outcome = undefined;
-    for (const dependency of dependsOn) this.dependencies[slot === undefined ? "inPlace" : "replaced"].add(dependency);
+    const dependencies = this.dependencies[slot === undefined ? "inPlace" : "replaced"];
+    for (const dependency of dependenciesInStack(this, dependsOn)) dependencies.add(dependency);
   }
 
   private resource(scope: Construct, id: string, address: string): TerraformResource {
@@ -147,8 +152,9 @@ export class K3sCluster extends Construct {
     if (this.outcome) return this.outcome;
     const problems = problemsIn(this.description, isToken);
     if (problems.length > 0) return (this.outcome = problems);
+    const description = this.description as Description;
     return (this.outcome = buildGraph({
-      description: this.description as Description,
+      description: { ...description, servers: inRoleOrder(description.servers, (server) => server.config) },
       addresses: this.addresses,
       owner: this.owner,
       project: locateProject(this),

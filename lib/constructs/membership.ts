@@ -1,6 +1,7 @@
-import { accessOf, type NodeSpec, nodeTimeoutSeconds } from "../spec/cluster";
-import { INPUT_VARIABLE, type Member, type Wanted, WANTED_LOCAL } from "../spec/input";
+import { type NodeSpec, nodeTimeoutSeconds } from "../spec/cluster";
+import { INPUT_VARIABLE, loginNames, type Member, type Wanted, WANTED_LOCAL } from "../spec/input";
 import { type Blocks, unmarked } from "./blocks";
+import { Logins } from "./logins";
 import type { Block } from "./resources";
 import type { Templates } from "./tokens";
 
@@ -10,13 +11,15 @@ function membership(
   name: string,
   templates: Templates,
   nodes: readonly NodeSpec[],
-  servers: Member["servers"],
+  logins: Logins,
+  peers: readonly NodeSpec[],
 ): Block {
+  const servers = peers.map((server) => logins.accessOf(server));
   const member = (node: NodeSpec): Member => ({
     format: 1,
     id: blocks.id,
     owner: blocks.input.owner,
-    node: accessOf(node),
+    node: logins.accessOf(node),
     servers,
     beforeUninstall: node.hooks.beforeUninstall,
     drain: node.rollout.drain,
@@ -52,19 +55,27 @@ export function addMembership(blocks: Blocks): void {
   };
   blocks.local(WANTED_LOCAL, templates.json(wanted));
 
-  const servers = nodes.filter((node) => node.role === "server").map(accessOf);
+  const servers = nodes.filter((node) => node.role === "server");
+  const names = loginNames(id);
   const [inPlace, replaced] = [
     nodes.filter((node) => node.slot === undefined),
     nodes.filter((node) => node.slot !== undefined),
   ];
   resources.set(addresses.membership, {
-    ...membership(blocks, "members", templates, inPlace, servers),
+    ...membership(blocks, "members", templates, inPlace, new Logins(blocks, names.inPlace), servers),
     depends_on: dependsOn.inPlace,
   });
   // create_before_destroy spreads to all that a resource depends on, and would make machines that change in place skip
   // their leave. So this one refers to its own machines alone, and its leaves find the servers in state.
   resources.set(addresses.slots, {
-    ...membership(blocks, "slots", blocks.newTemplates("slot_values"), replaced, []),
+    ...membership(
+      blocks,
+      "slots",
+      blocks.newTemplates("slot_values"),
+      replaced,
+      new Logins(blocks, names.replaced),
+      [],
+    ),
     depends_on: dependsOn.replaced,
     lifecycle: { create_before_destroy: true },
   });

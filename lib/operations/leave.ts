@@ -6,6 +6,7 @@ import type { Member, Wanted } from "../spec/input";
 import { Fleet } from "./fleet";
 import { type LeaveReason, leaveReason, readWanted } from "./leave-reason";
 import { Lock } from "./lock";
+import { requireLogins, withStoredLogins } from "./logins";
 import { storedMembers } from "./members";
 import { checkReady } from "./node/health";
 import type { Facts } from "./node/observe";
@@ -62,9 +63,11 @@ export async function leave(stored: Member): Promise<void> {
     );
   }
 
-  const member = reason === "destroyed" ? stored : await withPresentServers(stored);
+  const [whole] = (await withStoredLogins(id, [stored])) as [Member];
+  const member = reason === "destroyed" ? whole : await withPresentServers(whole);
   const fleet = new Fleet(id, projectDirOf(wanted.project), member.servers);
   try {
+    requireLogins(member.node);
     const facts = await ownHost(fleet, member);
     if (reason !== "destroyed") await leaveCluster(fleet, member, wanted, reason, facts);
     if (facts) await uninstallHost(fleet, member, facts, wanted.wipeData);

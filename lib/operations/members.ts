@@ -1,6 +1,7 @@
 import { storedInputs } from "../local/state";
 import { persist } from "../local/wait";
 import { type Member, membershipNames, parseMember } from "../spec/input";
+import { withStoredLogins } from "./logins";
 
 /**
  * Every node that Terraform's state holds for the cluster. Under `Replace` this is the only place that still knows the
@@ -9,11 +10,17 @@ import { type Member, membershipNames, parseMember } from "../spec/input";
 export async function storedMembers(id: string): Promise<Member[]> {
   // A local state file can be caught in mid-write.
   const stored = await persist(id, "read Terraform's state", () => storedInputs(Object.values(membershipNames(id))));
-  return stored.filter(({ isDeposed }) => !isDeposed).map(({ input }) => parseMember(input));
+  return withStoredLogins(
+    id,
+    stored.filter(({ isDeposed }) => !isDeposed).map(({ input }) => parseMember(input)),
+  );
 }
 
 /** The nodes that Terraform has replaced without their leave. A deploy that cannot read its state sees none. */
 export async function deposedMembers(id: string): Promise<Member[]> {
   const stored = await storedInputs([membershipNames(id).inPlace]).catch(() => []);
-  return stored.filter(({ isDeposed }) => isDeposed).map(({ input }) => parseMember(input));
+  return withStoredLogins(
+    id,
+    stored.filter(({ isDeposed }) => isDeposed).map(({ input }) => parseMember(input)),
+  );
 }

@@ -2,8 +2,7 @@ import { uninstall } from "../k3s/uninstall";
 import { messageOf } from "../local/failure";
 import { log } from "../local/log";
 import type { Member } from "../spec/input";
-import { ConnectionError, LoginRefused } from "../ssh/connect";
-import { HostKeyChanged } from "../ssh/host-keys";
+import { ConnectionError, HostKeyChanged, LoginRefused } from "../ssh/errors";
 import type { Fleet } from "./fleet";
 import { runHook } from "./node/hooks";
 import type { Facts } from "./node/observe";
@@ -15,7 +14,7 @@ const REACH_SECONDS = 15;
 export async function ownHost(fleet: Fleet, { node, owner }: Member): Promise<Facts | undefined> {
   try {
     if (node.paused || node.host === "") throw new ConnectionError(node.paused ? "it is paused" : "it has no address");
-    await fleet.host(node).reach(Math.min(REACH_SECONDS, node.ssh.connectTimeoutSeconds ?? REACH_SECONDS));
+    await fleet.host(node).answers(Math.min(REACH_SECONDS, node.ssh.connectTimeoutSeconds ?? REACH_SECONDS));
   } catch (error) {
     // A host that turns the login down is not gone.
     if (error instanceof LoginRefused || !(error instanceof ConnectionError || error instanceof HostKeyChanged)) {

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { drainSchema } from "./description";
-import { sshSchema } from "./ssh";
+import { SECRET_PROPS, sshSchema } from "./ssh";
 
 // What Terraform hands to the runner. docs/architecture.md describes each format.
 
@@ -36,8 +36,11 @@ const accessSchema = z.object({
   machineId: z.union([z.string(), z.number().transform(String)]).optional(),
   // Values from Terraform are stored before they are checked, and a bad one must not make a node impossible to remove.
   ssh: sshSchema.strip().catch({}),
+  /** The secrets of `ssh` that are Terraform values: the key and the id of the instance in state that holds each. */
+  logins: z.partialRecord(z.enum(SECRET_PROPS), z.object({ key: z.string(), id: z.string() })).optional(),
   paused: z.boolean().optional(),
 });
+export type StoredAccess = z.output<typeof accessSchema>;
 
 /** What state keeps for a node's removal. A later release runs with it, so format 1 must stay readable. */
 const memberSchema = z.object({
@@ -83,4 +86,9 @@ export const WANTED_LOCAL = "wanted";
 /** The names of the two `terraform_data` resources that hold a `Member` for each node. */
 export function membershipNames(id: string): { inPlace: string; replaced: string } {
   return { inPlace: `${id}_membership`, replaced: `${id}_slots` };
+}
+
+/** The names of the `null_resource`s that hold the SSH secrets of those two. */
+export function loginNames(id: string): { inPlace: string; replaced: string } {
+  return { inPlace: `${id}_logins`, replaced: `${id}_slot_logins` };
 }

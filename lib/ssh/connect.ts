@@ -1,72 +1,132 @@
-import { Client, type ServerHostKeyAlgorithm } from "ssh2";
-import { Failure } from "../local/failure";
-import type { Access } from "../spec/cluster";
-import { credentialsFor } from "./credentials";
-import { HostKeys } from "./host-keys";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type AnyAuthMethod, type AuthHandlerMiddleware, Client, type ServerHostKeyAlgorithm } from "ssh2";
+import { Hopeless } from "../local/wait";
+import { typeOf } from "../spec/host-key";
+import { type Credential, credentialsFor } from "./credentials";
+import { ConnectionError, HostKeyChanged, locally, LoginRefused } from "./errors";
+import type { Hop } from "./route";
+import { throughCommand, throughJump } from "./transport";
+import { KEY_TYPES, type Trust, trustFor } from "./trust";
 
-/** The host did not answer or stopped answering. What was running on it may or may not have finished. */
-export class ConnectionError extends Failure {}
+export { ConnectionError, LoginRefused };
 
-export class LoginRefused extends ConnectionError {}
+/** sshd hung up before it said a word, as it does when more log in at once than `MaxStartups` allows. */
+class TurnedAway extends ConnectionError {}
 
 const HANDSHAKE_MS = 10_000;
-const KEEPALIVE_MS = 5_000;
-
-const ALGORITHMS: ServerHostKeyAlgorithm[] = [
-  "ssh-ed25519",
-  "ecdsa-sha2-nistp256",
-  "ecdsa-sha2-nistp384",
-  "ecdsa-sha2-nistp521",
-  "rsa-sha2-512",
-  "rsa-sha2-256",
-];
-
-function preferring(type: string | undefined): ServerHostKeyAlgorithm[] {
-  const gives = (algorithm: string): boolean =>
-    algorithm === type || (type === "ssh-rsa" && algorithm.startsWith("rsa-"));
-  return [...ALGORITHMS.filter(gives), ...ALGORITHMS.filter((algorithm) => !gives(algorithm))];
-}
+/** A host stalls for seconds on each wrong password, and a command may have a session of its own to set up. */
+const SLOW_HANDSHAKE_MS = 30_000;
+/** A silent host is given up after 30 s. */
+const KEEPALIVE = { keepaliveInterval: 5_000, keepaliveCountMax: 5 };
+const TURNED_AWAY_RETRIES = 4;
 
 const CAUSES: Readonly<Record<string, string>> = {
   ECONNREFUSED: "the port is closed",
+  "connection refused": "the port is closed",
   "client-timeout": "the host does not answer",
   EHOSTUNREACH: "the host does not answer",
+  "no route to host": "the host does not answer",
   ENETUNREACH: "there is no route to it",
   ENOTFOUND: "the name is not in DNS",
   EAI_AGAIN: "the name is not in DNS",
 };
 
-/** Makes one attempt to log in. */
-export async function connect({ host, machineId, ssh }: Access, projectDir: string): Promise<Client> {
-  const { user = "root", port = 22 } = ssh;
-  const { methods, tried } = credentialsFor(user, projectDir, ssh.privateKeyFile);
-  const hostKeys = new HostKeys(projectDir, host, port, machineId);
-  const serverHostKey = preferring(hostKeys.knownType());
+function describe({ user, alias, hostName, port, isJump, via }: Hop): string {
+  const address = `${user}@${alias}${hostName === alias ? "" : ` (${hostName})`} port ${port}`;
+  return `${isJump ? "the jump host " : ""}${address}${via ? ` through ${via.alias}` : ""}`;
+}
+
+/** Offers each credential once, when the host says that it takes its kind. */
+function offering(
+  username: string,
+  credentials: readonly Credential[],
+  asksFirst: boolean,
+): { next: AuthHandlerMiddleware; refusal: () => string } {
+  const untried = [...credentials];
+  const tried = new Set<string>();
+  let taken: readonly string[] | undefined;
+  let last: AnyAuthMethod | undefined;
+  return {
+    next: (kinds, _, done) => {
+      // After an agent's keys, ssh2 does not pass on what the host takes.
+      taken = last?.type === "agent" ? undefined : (kinds ?? undefined);
+      if (asksFirst && !last) return done((last = { type: "none", username }));
+      const index = untried.findIndex(
+        ({ method: { type } }) => taken?.includes(type === "agent" ? "publickey" : type) ?? true,
+      );
+      const credential = index < 0 ? undefined : untried.splice(index, 1)[0]!;
+      if (credential) tried.add(credential.name);
+      done((last = credential?.method) ?? (false as never));
+    },
+    refusal: () => {
+      const unwanted = untried.filter(({ name }) => !tried.has(name)).map(({ name }) => name);
+      const names = [...new Set([...tried, ...unwanted])].join(" or ");
+      const isWrongKind = taken && (unwanted.length > 0 || !taken.includes(last?.type ?? "publickey"));
+      return `it did not accept ${names}${isWrongKind ? `; it asks for ${taken!.join(" or ")}` : ""}`;
+    },
+  };
+}
+
+function handshake(
+  hop: Hop,
+  projectDir: string,
+  jump: Client | undefined,
+  types: readonly string[],
+  verify: Trust["verify"],
+): Promise<Client> {
+  const { hostName, port, user, proxyCommand } = hop;
+  const hasPassword = hop.login.password !== undefined;
+  const offer = offering(
+    user,
+    locally(() => credentialsFor(hop, projectDir)),
+    hasPassword,
+  );
+  const sock = jump ? throughJump(jump, hop) : proxyCommand ? throughCommand(proxyCommand) : undefined;
   const client = new Client();
 
   return new Promise((resolve, reject: (error: Error) => void) => {
-    const fail = (cause: string, Kind = ConnectionError): void =>
-      reject(new Kind(`SSH to ${user}@${host} port ${port} failed: ${cause}`));
+    let hasSpoken = false;
+    const fail = (cause: string, Kind = ConnectionError): void => {
+      reject(new Kind(`SSH to ${describe(hop)} failed: ${cause}`));
+      client.destroy();
+    };
     client.on("ready", () => resolve(client.setNoDelay(true)));
     client.on("close", () => fail("the host closed the connection"));
-    client.on("error", ({ level, code, message }: Error & { level?: string; code?: string }) => {
+    client.on("change password", () => fail("the password has expired; log in by hand and change it", Hopeless));
+    client.on("error", (error: Error & { level?: string; code?: string }) => {
+      const { level = "", code = "", message } = error;
       if (level === "agent") return; // ssh2 goes on to the next method.
-      if (level === "client-authentication") fail(`it did not accept ${tried}`, LoginRefused);
-      else fail(CAUSES[code ?? level ?? ""] ?? message);
-      client.destroy();
+      if (error instanceof Hopeless) fail(message, Hopeless);
+      else if (level === "client-authentication") fail(offer.refusal(), LoginRefused);
+      else if (/too many authentication failures/i.test(message)) {
+        fail(`it hung up after too many keys; name the right one in \`${hop.prop}.privateKeyFile\``, LoginRefused);
+      } else if (
+        !hasSpoken &&
+        (code === "ECONNRESET" || code === "EPIPE" || message.includes("lost before handshake"))
+      ) {
+        fail(
+          "the host closed the connection before the login, as sshd does when it is busy or has blocked this address",
+          TurnedAway,
+        );
+      } else fail(CAUSES[code] ?? CAUSES[level] ?? CAUSES[message] ?? message);
     });
     client.connect({
-      host,
+      host: hostName,
       port,
+      sock,
       username: user,
-      authHandler: methods,
-      readyTimeout: HANDSHAKE_MS,
-      keepaliveInterval: KEEPALIVE_MS,
-      keepaliveCountMax: 5,
-      algorithms: { serverHostKey },
+      authHandler: offer.next,
+      readyTimeout: hasPassword || proxyCommand ? SLOW_HANDSHAKE_MS : HANDSHAKE_MS,
+      ...KEEPALIVE,
+      algorithms: {
+        serverHostKey: types.flatMap((type) =>
+          type === "ssh-rsa" ? ["rsa-sha2-512", "rsa-sha2-256"] : type,
+        ) as ServerHostKeyAlgorithm[],
+      },
       hostVerifier: (key: Buffer): boolean => {
+        hasSpoken = true;
         try {
-          hostKeys.verify(key);
+          locally(() => verify(key));
           return true;
         } catch (error) {
           reject(error as Error);
@@ -76,4 +136,31 @@ export async function connect({ host, machineId, ssh }: Access, projectDir: stri
     });
     client.setNoDelay(true);
   });
+}
+
+/** Logs in to one hop, through the connection to its jump host if it has one. */
+export async function connect(hop: Hop, projectDir: string, jump?: Client): Promise<Client> {
+  const trust = locally(() => trustFor(hop, projectDir));
+  const types = new Set([...KEY_TYPES.filter((type) => trust.types.includes(type)), ...KEY_TYPES]);
+  const verify = (key: Buffer): void => {
+    types.delete(typeOf(key));
+    trust.verify(key);
+  };
+  let changed: HostKeyChanged | undefined;
+  for (let retries = 0; ;) {
+    try {
+      return await handshake(hop, projectDir, jump, [...types], verify);
+    } catch (error) {
+      if (error instanceof TurnedAway && retries++ < TURNED_AWAY_RETRIES) {
+        await sleep(100 * 2 ** retries * (0.5 + Math.random()));
+        continue;
+      }
+      if (error instanceof HostKeyChanged) {
+        changed ??= error;
+        if (trust.hasOtherTypes && types.size > 0) continue;
+      } else if (!changed || !(error as Error).message.includes("no matching host key")) throw error;
+      // A removal takes a node with another key for gone. Another jump host says nothing about the node.
+      throw hop.isJump ? new Hopeless(changed.message) : changed;
+    }
+  }
 }

@@ -1,71 +1,128 @@
 import { existsSync } from "node:fs";
-import { type AnyAuthMethod, type ParsedKey, utils } from "ssh2";
-import { messageOf } from "../local/failure";
+import type { AnyAuthMethod, ParsedKey } from "ssh2";
 import { readText, resolvePath } from "../local/project";
+import { readSecret } from "../local/secrets";
 import { Hopeless } from "../local/wait";
+import type { Secret } from "../spec/secret";
+import type { Login } from "../spec/ssh";
+import { agentAt } from "./agent";
+import { type KeyReading, readKey } from "./private-key";
+import type { Hop } from "./route";
 
-const DEFAULT_KEYS = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
-const ENCRYPTED = /passphrase|ENCRYPTED/i;
-
-function parse(path: string): ParsedKey | Error {
-  const lines = readText(path, "ssh.privateKeyFile")
-    .split("\n")
-    .map((line) => line.trim());
-  // An encrypted key in the old PEM format needs the blank line after its headers.
-  const text = lines.filter((line, i) => line !== "" || lines[i - 1]?.startsWith("DEK-Info")).join("\n");
-  if (text.includes("BEGIN ENCRYPTED")) return new Error("ENCRYPTED");
-  return utils.parseKey(text);
+/** One way to log in. */
+export interface Credential {
+  readonly method: AnyAuthMethod;
+  /** For a message. */
+  readonly name: string;
 }
 
-function agentSocket(): string | undefined {
-  return process.env.SSH_AUTH_SOCK || (process.platform === "win32" ? "\\\\.\\pipe\\openssh-ssh-agent" : undefined);
+/** A second line would be taken for the answer to another question, or for a script. */
+export function readPassword(secret: Secret, projectDir: string, prop: string): string {
+  const password = readSecret(secret, projectDir, prop);
+  if (/[\r\n]/.test(password)) throw new Hopeless(`${prop} has more than one line. Give the password alone.`);
+  return password;
 }
 
-/** The ways to log in, in the order in which to try them, and their names for a message. */
-export function credentialsFor(
-  username: string,
-  projectDir: string,
-  privateKeyFile?: string,
-): { methods: AnyAuthMethod[]; tried: string } {
-  const agent = agentSocket();
-  const byAgent: AnyAuthMethod[] = agent ? [{ type: "agent", username, agent }] : [];
-
-  if (privateKeyFile === undefined) {
-    const keys = DEFAULT_KEYS.map((path) => resolvePath(projectDir, path))
-      .filter((path) => existsSync(path))
-      .flatMap((path) => {
-        const key = parse(path);
-        return key instanceof Error ? [] : [{ path, key }];
-      });
-    if (keys.length === 0 && !agent) {
-      throw new Hopeless("there is no key to log in with. Set ssh.privateKeyFile, or start an SSH agent.");
-    }
-    return {
-      methods: [...byAgent, ...keys.map(({ key }): AnyAuthMethod => ({ type: "publickey", username, key }))],
-      tried: [...(agent ? ["the SSH agent's keys"] : []), ...keys.map(({ path }) => path)].join(" or "),
-    };
-  }
-
-  const path = resolvePath(projectDir, privateKeyFile);
-  let key: ParsedKey | Error;
+/** A key file that nobody asked for by a prop may be absent or unreadable. */
+function tryKeyFile(path: string, passphrase?: string): KeyReading {
   try {
-    key = parse(path);
-  } catch (error) {
-    throw new Hopeless(messageOf(error));
+    return readKey(readText(path, "key"), passphrase);
+  } catch {
+    return { kind: "unknown" };
   }
-  if (!(key instanceof Error) && key.isPrivateKey()) {
-    return { methods: [{ type: "publickey", username, key }], tried: path };
+}
+
+/** The keys that these files stand for. A locked one is told by the .pub file beside it. */
+function publicKeysOf(paths: readonly string[]): ParsedKey[] {
+  return paths
+    .flatMap((path) => [tryKeyFile(path), tryKeyFile(`${path}.pub`)])
+    .flatMap((reading) => ("key" in reading ? [reading.key] : []));
+}
+
+/** The key that the props name, if they do. */
+function namedKey(
+  { user: username, agent }: Hop,
+  { privateKey, privateKeyFile }: Login,
+  prop: string,
+  projectDir: string,
+  passphrase: string | undefined,
+): Credential[] {
+  const path = privateKeyFile && resolvePath(projectDir, privateKeyFile);
+  const name = path ?? `${prop}.privateKey`;
+  const text = path
+    ? readText(path, `${prop}.privateKeyFile`)
+    : privateKey === undefined
+      ? undefined
+      : readSecret(privateKey, projectDir, name);
+  if (text === undefined) return [];
+  const reading = readKey(text, passphrase);
+  if (reading.kind === "private") return [{ method: { type: "publickey", username, key: reading.key }, name }];
+  if (reading.kind === "locked" && agent) {
+    const method = { type: "agent", username, agent: agentAt(agent, publicKeysOf(path ? [path] : []), false) } as const;
+    return [
+      { method, name: `the SSH agent's keys, since ${name} has a passphrase and \`${prop}.passphrase\` is not set` },
+    ];
   }
-  if (!(key instanceof Error)) {
-    throw new Hopeless(
-      `ssh.privateKeyFile: ${path} is a public key. Name the private key, usually the same file without ".pub".`,
-    );
-  }
-  if (!ENCRYPTED.test(key.message)) {
-    throw new Hopeless(
-      `ssh.privateKeyFile: ${path} is not a private key in OpenSSH's or the traditional PEM format (${key.message}). \`ssh-keygen -p -f\` converts others.`,
-    );
-  }
-  if (!agent) throw new Hopeless(`ssh.privateKeyFile: ${path} has a passphrase. Add it to an SSH agent with ssh-add.`);
-  return { methods: byAgent, tried: `the SSH agent's keys, since ${path} has a passphrase` };
+  const faults = {
+    public: 'is a public key. Name the private key, usually the same file without ".pub".',
+    locked: `has a passphrase. Set \`${prop}.passphrase\`, or add the key to an SSH agent with ssh-add.`,
+    "wrong passphrase": `is not unlocked by \`${prop}.passphrase\`. Check the passphrase.`,
+    unknown:
+      "is not a private key in OpenSSH's, PEM or PKCS#8 format. It must be whole, from its BEGIN line to its END line, with its line breaks. A hardware key works through the SSH agent.",
+  };
+  throw new Hopeless(`${path ? `${prop}.privateKeyFile: ${path}` : name} ${faults[reading.kind]}`);
+}
+
+/** The keys that `ssh` would use. */
+function foundKeys(hop: Hop, passphrase: string | undefined): Credential[] {
+  const { user: username, agent, identityFiles, identitiesOnly } = hop;
+  const inFiles = identityFiles.flatMap((path): Credential[] => {
+    const reading = tryKeyFile(path, passphrase);
+    return reading.kind === "private"
+      ? [{ method: { type: "publickey", username, key: reading.key }, name: path }]
+      : [];
+  });
+  if (!agent) return inFiles;
+  const inAgent: Credential = {
+    method: { type: "agent", username, agent: agentAt(agent, publicKeysOf(identityFiles), identitiesOnly) },
+    name: "the SSH agent's keys",
+  };
+  return hop.namesIdentities ? [...inFiles, inAgent] : [inAgent, ...inFiles];
+}
+
+function byPassword(username: string, password: string, name: string): Credential[] {
+  let isGiven = false;
+  // A second question is for a one-time code or a new password.
+  const answer = ({ echo }: { echo?: boolean }): string => (echo || isGiven ? "" : ((isGiven = true), password));
+  return [
+    { method: { type: "password", username, password }, name },
+    {
+      method: {
+        type: "keyboard-interactive",
+        username,
+        prompt: (_n, _i, _l, prompts, done) => done(prompts.map(answer)),
+      },
+      name,
+    },
+  ];
+}
+
+/** The ways to log in, in the order in which to try them. They serve for one connection. */
+export function credentialsFor(hop: Hop, projectDir: string): Credential[] {
+  const { login, prop, lentKey = {} } = hop;
+  const [passphrase, password] = (["passphrase", "password"] as const).map((name) =>
+    login[name] === undefined ? undefined : readPassword(login[name], projectDir, `${prop}.${name}`),
+  );
+  const own = namedKey(hop, login, prop, projectDir, passphrase);
+  const passwords = password === undefined ? [] : byPassword(hop.user, password, `${prop}.password`);
+  if (own.length > 0) return [...own, ...passwords];
+
+  const lent = namedKey(hop, lentKey, "ssh", projectDir, passphrase);
+  const all = [...passwords, ...lent, ...foundKeys(hop, passphrase)];
+  if (all.length > 0) return all;
+  const unusable = hop.identityFiles.find((path) => existsSync(path));
+  throw new Hopeless(
+    `there is no key to log in to ${hop.alias} with${unusable ? `: ${unusable} is locked, or is no private key` : ""}. ` +
+      `Set \`${prop}.privateKeyFile\`, \`privateKey\`, \`passphrase\` or \`password\`, or start an SSH agent.`,
+  );
 }

@@ -4,23 +4,15 @@ import { join } from "node:path";
 import { messageOf } from "../local/failure";
 import { readText } from "../local/project";
 import { Hopeless } from "../local/wait";
+import { fingerprintOf, typeOf } from "../spec/host-key";
+import { HostKeyChanged } from "./errors";
 
 export const HOST_KEYS_FILE = "k3s_known_hosts";
-
-export class HostKeyChanged extends Hopeless {}
 
 interface Entry {
   readonly type: string;
   readonly key: string;
   readonly machine?: string;
-}
-
-function typeOf(key: Buffer): string {
-  return key.length < 4 ? "" : key.subarray(4, 4 + key.readUInt32BE(0)).toString();
-}
-
-function fingerprint(key: string): string {
-  return `SHA256:${createHash("sha256").update(Buffer.from(key, "base64")).digest("base64").replace(/=+$/, "")}`;
 }
 
 /**
@@ -29,12 +21,14 @@ function fingerprint(key: string): string {
  */
 export class HostKeys {
   private readonly file: string;
-  private readonly address: string;
   private readonly machine?: string;
 
-  constructor(projectDir: string, host: string, port: number, machineId?: string) {
+  constructor(
+    projectDir: string,
+    private readonly address: string,
+    machineId?: string,
+  ) {
     this.file = join(projectDir, HOST_KEYS_FILE);
-    this.address = (port === 22 ? host : `[${host}]:${port}`).toLowerCase();
     this.machine = machineId && `machine=${createHash("sha256").update(machineId).digest("hex").slice(0, 16)}`;
   }
 
@@ -44,7 +38,7 @@ export class HostKeys {
   }
 
   /** Accepts the known key, the first key seen, or any key under a `machineId` that is new for this address. */
-  verify(offered: Buffer): void {
+  verify(offered: Buffer, isNode = true): void {
     const entries = this.entries();
     const known = entries.at(-1);
     const key = offered.toString("base64");
@@ -52,8 +46,8 @@ export class HostKeys {
     if (known === undefined || isNewMachine) return this.append([this.address, typeOf(offered), key, this.machine]);
     if (known.key === key) return;
     throw new HostKeyChanged(
-      `the host key of ${this.address} has changed from ${fingerprint(known.key)} to ${fingerprint(key)}, so nothing was sent to it. ` +
-        `If the machine was made anew, give the node a new \`machineId\`, or delete the lines for ${this.address} from ${this.file}. ` +
+      `the host key of ${this.address} has changed from ${fingerprintOf(Buffer.from(known.key, "base64"))} to ${fingerprintOf(offered)}, so nothing was sent to it. ` +
+        `If the machine was made anew, ${isNode ? "give the node a new `machineId`, or " : ""}delete the lines for ${this.address} from ${this.file}. ` +
         "If it was not, someone may be intercepting the connection.",
     );
   }

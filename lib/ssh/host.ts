@@ -1,24 +1,40 @@
-import { type Duplex, Readable } from "node:stream";
-import type { Client } from "ssh2";
+import type { Duplex, Readable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client, ClientChannel } from "ssh2";
 import { Failure, indent } from "../local/failure";
-import { waitFor } from "../local/wait";
 import type { Access } from "../spec/cluster";
-import { connect, ConnectionError, LoginRefused } from "./connect";
-import { quote, type Script, sh } from "./quote";
-import { asRoot, openChannel, type Result, Shell } from "./shell";
+import { NoSession } from "./channel";
+import { readPassword } from "./credentials";
+import { ConnectionError, locally } from "./errors";
+import { Link } from "./link";
+import { type Script, sh } from "./quote";
+import { reach, STILL_STARTING } from "./reach";
+import { startAsRoot, SudoRefused } from "./root";
+import { type Hop, routeTo } from "./route";
+import { type Result, ROOT_SHELL, Shell } from "./shell";
+import { receive, send } from "./transfer";
 import { openTunnel } from "./tunnel";
 
 const COMMAND_SECONDS = 60;
-const UPLOAD_SECONDS = 900;
+const SESSION_WAIT_MS = 60_000;
 
-interface Connection {
-  readonly client: Client;
-  readonly idle: Shell[];
+/** Where a node's `host` leads, once ~/.ssh/config has had its say. */
+export interface Route {
+  /** The real name or address behind an alias. */
+  readonly hostName: string;
+  readonly port: number;
+  readonly user: string;
+  /** False behind a bastion, `ProxyJump` or `ProxyCommand`. */
+  readonly isDirect: boolean;
 }
 
 /** A machine on which scripts run as root. It connects when first used, and again after a loss. */
 export class Host {
-  private connection?: Promise<Connection>;
+  private resolved?: Hop;
+  private link?: Link;
+  private idle: Shell[] = [];
+  /** A wrong password is not given twice, since that can lock the account. */
+  private sudoRefusal?: SudoRefused;
 
   constructor(
     readonly access: Access,
@@ -29,34 +45,30 @@ export class Host {
     return this.access.name;
   }
 
-  /** Waits until a script can run, as a machine that is still booting needs. */
-  async reach(seconds: number = this.access.ssh.connectTimeoutSeconds ?? 120): Promise<void> {
-    let last: unknown;
-    const fault = await waitFor(
-      { subject: this.name, seconds, atFirst: `${this.access.host} has not answered SSH`, everyMs: 1000 },
-      async () => {
-        await this.run(sh`:`).catch((error: unknown) => {
-          throw (last = error);
-        });
-        return undefined;
-      },
-    );
-    if (fault === undefined) return;
-    if (last instanceof LoginRefused) {
-      throw new LoginRefused(`${fault} (tried for ${seconds} s). Check \`ssh.user\` and the key.`);
-    }
-    throw new ConnectionError(
-      `${fault} (tried for ${seconds} s). Check its \`host\` and \`ssh\`. To deploy around a host that is offline, set \`paused: true\` on it.`,
-    );
+  /** It takes no connection to know. */
+  get route(): Route {
+    const { hostName, port, user, via, proxyCommand } = this.hop;
+    return { hostName, port, user, isDirect: !via && !proxyCommand };
+  }
+
+  /** Waits until a script can run, and until a new machine has finished setting itself up. */
+  reach(seconds: number = this.access.ssh.connectTimeoutSeconds ?? 120): Promise<void> {
+    return reach(this, seconds, STILL_STARTING);
+  }
+
+  /** Waits until a script can run. */
+  answers(seconds: number): Promise<void> {
+    return reach(this, seconds, sh`:`);
   }
 
   /** Runs a script and returns its result, whatever its exit code. */
   async attempt(script: Script, seconds: number = COMMAND_SECONDS): Promise<Result> {
-    const { client, idle } = await this.connect();
-    let shell = idle.pop();
-    if (!shell?.isOpen) shell = await Shell.open(client);
+    const shell = await this.withSession(async (client) => {
+      this.idle = this.idle.filter((other) => other.isOpen && other.client === client);
+      return this.idle.pop() ?? new Shell(client, await this.startAsRoot(client, ROOT_SHELL));
+    });
     const result = await shell.run(script, seconds);
-    idle.push(shell);
+    this.idle.push(shell);
     return result;
   }
 
@@ -70,50 +82,56 @@ export class Host {
   }
 
   async upload(path: string, content: Buffer | Readable): Promise<void> {
-    const channel = await openChannel((await this.connect()).client, asRoot(`dd of=${quote(path)} bs=65536`));
-    let said = "";
-    channel.stderr.on("data", (data: Buffer) => (said += data.toString()));
-    let timer: NodeJS.Timeout | undefined;
-    const code = await new Promise((resolve) => {
-      timer = setTimeout(() => resolve((said = `it did not end within ${UPLOAD_SECONDS} s`)), UPLOAD_SECONDS * 1000);
-      (Buffer.isBuffer(content) ? Readable.from([content]) : content).pipe(
-        channel.on("close", resolve).on("error", resolve).resume(),
-      );
-    });
-    clearTimeout(timer);
-    if (code !== 0) {
-      throw new Failure(`the upload to ${path} failed: ${said.split("\n")[0] || "the SSH connection was lost"}`);
-    }
+    if (!Buffer.isBuffer(content)) content.on("error", () => undefined);
+    await send(await this.stream(sh`exec dd of=${path} bs=65536`), content, `the upload to ${path}`);
   }
 
-  /** A file's content. It ends early on a fault, so compare checksums. */
+  /** A file's content. On a fault the stream fails. */
   async download(path: string): Promise<Readable> {
-    return openChannel((await this.connect()).client, asRoot(`cat ${quote(path)}`));
+    return receive(await this.stream(sh`exec cat ${path}`), `the download of ${path}`);
   }
 
   async tunnel(address: string, port: number): Promise<Duplex> {
-    return openTunnel((await this.connect()).client, address, port);
+    return this.withSession((client) => openTunnel(client, address, port), true);
   }
 
   close(): void {
-    this.connection?.then(
-      ({ client }) => client.end(),
-      () => undefined,
-    );
-    this.connection = undefined;
+    this.link?.close();
   }
 
-  private connect(): Promise<Connection> {
-    if (this.access.paused) return Promise.reject(new ConnectionError("it is paused, so it is not contacted"));
-    if (this.connection) return this.connection;
-    const forget = (): void => {
-      if (this.connection === connection) this.connection = undefined;
-    };
-    const connection = connect(this.access, this.projectDir).then((client) => ({
-      client: client.on("close", forget),
-      idle: [],
-    }));
-    connection.catch(forget);
-    return (this.connection = connection);
+  private get hop(): Hop {
+    return (this.resolved ??= locally(() => routeTo(this.access)));
+  }
+
+  private stream(script: Script): Promise<ClientChannel> {
+    return this.withSession((client) => this.startAsRoot(client, script), true);
+  }
+
+  /** Waits for its turn where sshd allows few sessions. What cannot use an idle shell makes room by closing one. */
+  private async withSession<T>(open: (client: Client) => Promise<T>, makesRoom = false): Promise<T> {
+    if (this.access.paused) throw new ConnectionError("it is paused, so it is not contacted");
+    const client = await (this.link ??= new Link(this.hop, this.projectDir)).open();
+    const deadline = Date.now() + SESSION_WAIT_MS;
+    for (;;) {
+      try {
+        return await open(client);
+      } catch (error) {
+        if (!(error instanceof NoSession) || Date.now() > deadline) throw error;
+        if (makesRoom) this.idle.pop()?.close();
+        await sleep(200);
+      }
+    }
+  }
+
+  private async startAsRoot(client: Client, script: Script): Promise<ClientChannel> {
+    if (this.sudoRefusal) throw this.sudoRefusal;
+    const prop = this.access.ssh.sudoPassword === undefined ? "password" : "sudoPassword";
+    const secret = this.hop.user === "root" ? undefined : this.access.ssh[prop];
+    const password =
+      secret === undefined ? undefined : locally(() => readPassword(secret, this.projectDir, `ssh.${prop}`));
+    return startAsRoot(client, script, password).catch((error: unknown) => {
+      if (error instanceof SudoRefused) this.sudoRefusal = error;
+      throw error;
+    });
   }
 }

@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import type { Client, ClientChannel } from "ssh2";
 import { Failure } from "../local/failure";
-import { Hopeless } from "../local/wait";
-import { ConnectionError } from "./connect";
-import { quote, type Script, sh } from "./quote";
+import { isAlive } from "./channel";
+import { ConnectionError, LOST } from "./errors";
+import { type Script, sh } from "./quote";
 
 export interface Result {
   readonly code: number;
@@ -11,18 +11,9 @@ export interface Result {
   readonly stderr: string;
 }
 
-/** Runs a command as root. It holds nothing that a login shell other than a POSIX one would read differently. */
-export function asRoot(command: string): string {
-  return `sh -c ${quote(`if [ "$(id -u)" = 0 ]; then exec ${command}; else exec sudo -n ${command}; fi`)}`;
-}
-
-export function openChannel(client: Client, command: string): Promise<ClientChannel> {
-  return new Promise<ClientChannel>((resolve, reject) => {
-    client.exec(command, (error, channel) => (error ? reject(error) : resolve(channel)));
-  }).catch((error: Error) => {
-    throw new ConnectionError(`the host did not start a command: ${error.message}`);
-  });
-}
+/** What a `Shell` talks to. sudo's PATH can lack the folders that k3s is installed in. */
+export const ROOT_SHELL = sh`export PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin" LC_ALL=C
+  umask 022; cd /; exec sh`;
 
 /** A root shell that stays open and runs one script after another, each in one round trip and on no command line. */
 export class Shell {
@@ -31,22 +22,21 @@ export class Shell {
   private stderr = "";
   private onChange?: () => void;
 
-  private constructor(private readonly channel: ClientChannel) {
+  constructor(
+    readonly client: Client,
+    private readonly channel: ClientChannel,
+  ) {
     channel.setEncoding("utf8").on("data", (text: string) => this.changed(() => (this.stdout += text)));
     channel.stderr.setEncoding("utf8").on("data", (text: string) => this.changed(() => (this.stderr += text)));
-    channel.on("error", () => channel.destroy());
-    channel.on("close", () => this.changed(() => (this.isOpen = false)));
+    channel.on("close", () => this.changed(() => (this.isOpen = false))).resume();
   }
 
-  static async open(client: Client): Promise<Shell> {
-    const shell = new Shell(await openChannel(client, asRoot("sh")));
-    shell.channel.write(
-      'export PATH="$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin" LC_ALL=C; umask 022; cd /\n',
-    );
-    return shell;
+  close(): void {
+    this.isOpen = false;
+    this.channel.destroy();
   }
 
-  /** The script stops at its first failing command. Marks around its output keep a profile's greeting out. */
+  /** The script stops at its first failing command. Marks tell where its output begins and ends. */
   run(script: Script, seconds: number): Promise<Result> {
     const mark = randomBytes(8).toString("hex");
     const [begin, end] = [`${mark}<`, `${mark}>`];
@@ -55,16 +45,17 @@ export class Shell {
 
     return new Promise<Result>((resolve, reject) => {
       const timer = setTimeout(() => {
-        this.isOpen = false;
-        this.channel.close();
-        reject(new Failure(`a command on the host did not end within ${seconds} s`));
+        this.onChange = undefined;
+        this.close();
+        const late = new Failure(`a command on the host did not end within ${seconds} s`);
+        void isAlive(this.client).then((answers) => reject(answers ? late : new ConnectionError(LOST)));
       }, seconds * 1000);
       this.onChange = (): void => {
         const code = new RegExp(`${end}(\\d+)\\n`).exec(this.stdout)?.[1];
         if (code !== undefined && this.stderr.includes(end)) {
           resolve({ code: Number(code), stdout: between(this.stdout), stderr: between(this.stderr) });
         } else if (!this.isOpen) {
-          reject(this.stdout.includes(begin) ? new ConnectionError("the SSH connection was lost") : this.whyNoShell());
+          reject(new ConnectionError(LOST));
         } else return;
         clearTimeout(timer);
       };
@@ -82,15 +73,5 @@ export class Shell {
   private changed(update: () => unknown): void {
     update();
     this.onChange?.();
-  }
-
-  private whyNoShell(): Error {
-    const said = (this.stderr.trim() || this.stdout.trim()).split("\n").at(-1)!;
-    if (/sudo/.test(said)) {
-      return new Hopeless(
-        `the SSH user cannot become root (${said}). Log in as root, or give the user password-less sudo.`,
-      );
-    }
-    return new ConnectionError(said === "" ? "the SSH connection was lost" : `the host gave no shell: ${said}`);
   }
 }

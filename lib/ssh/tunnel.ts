@@ -2,19 +2,23 @@ import type { Duplex } from "node:stream";
 import type { Client, ClientChannel } from "ssh2";
 import { Failure } from "../local/failure";
 import { Hopeless } from "../local/wait";
+import { openChannel } from "./channel";
+import { ConnectionError, LOST } from "./errors";
 import { quote } from "./quote";
-import { openChannel } from "./shell";
 
-const ADMINISTRATIVELY_PROHIBITED = 1;
+export const ADMINISTRATIVELY_PROHIBITED = 1;
 const OPEN_MS = 4_000;
 
 /** Says that it is connected with a marked line, then relays. */
 const CONNECTED = "cdktf-k3s-connected\n";
 const RELAY = `exec 3<>"/dev/tcp/$0/$1" || exit; echo ${CONNECTED.trim()}; exec 4<&0; cat <&4 >&3 & w=$!; exec 4<&-; cat <&3 & r=$!; wait -n; kill $w $r`;
 
-function forward(client: Client, address: string, port: number): Promise<ClientChannel> {
-  return new Promise((resolve, reject) => {
+export function forward(client: Client, address: string, port: number): Promise<ClientChannel> {
+  return new Promise<ClientChannel>((resolve, reject) => {
     client.forwardOut("127.0.0.1", 0, address, port, (error, channel) => (error ? reject(error) : resolve(channel)));
+  }).catch((error: Error & { reason?: number }) => {
+    // Only a refusal by the host has a reason.
+    throw error.reason ? error : new ConnectionError(LOST);
   });
 }
 
@@ -30,11 +34,12 @@ async function relay(client: Client, address: string, port: number): Promise<Dup
       channel.off("data", onData).pause();
       resolve(channel);
     };
-    channel.on("data", onData).on("close", (code: number) => {
+    channel.on("data", onData).on("close", (code?: number) => {
       const noBash = new Hopeless(
         "sshd forbids port forwarding and the host has no bash to relay. Set AllowTcpForwarding to yes or local.",
       );
-      reject(code === 127 ? noBash : new Error("Connection refused"));
+      if (code === undefined) reject(new ConnectionError(LOST));
+      else reject(code === 127 ? noBash : new Error("Connection refused"));
     });
   });
 }

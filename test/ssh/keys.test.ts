@@ -1,59 +1,91 @@
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { createPrivateKey, createPublicKey, verify as verifySignature } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import ssh2 from "ssh2";
-import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { expect, test, vi } from "vitest";
 import { credentialsFor } from "../../lib/ssh/credentials";
 import { HostKeys } from "../../lib/ssh/host-keys";
+import { routeTo } from "../../lib/ssh/route";
+import { trustFor } from "../../lib/ssh/trust";
+import { asSavedOnWindows, useHome } from "./home";
 
+const home = useHome();
 const pair = (options) => ssh2.utils.generateKeyPairSync("ecdsa", { bits: 256, ...options });
-const [first, second] = [pair(), pair()].map((keys) => ssh2.utils.parseKey(keys.public).getPublicSSH());
-let dir;
-
-beforeEach(() => {
-  dir = mkdtempSync(join(tmpdir(), "k3s-keys-"));
-});
-afterEach(() => {
-  rmSync(dir, { recursive: true });
-  vi.unstubAllEnvs();
-});
+const lines = [pair().public, pair().public];
+const [first, second] = lines.map((line) => ssh2.utils.parseKey(line).getPublicSSH());
 
 const verify =
-  (key, machineId, port = 22) =>
+  (key, machineId, address = "cp-1") =>
   () =>
-    new HostKeys(dir, "cp-1", port, machineId).verify(key);
-const login = (content) => {
-  writeFileSync(join(dir, "key"), content);
-  return credentialsFor("root", dir, "key").methods[0];
-};
+    new HostKeys(home.dir, address, machineId).verify(key);
+const hop = (ssh = {}) => routeTo({ host: "cp-1", ssh });
+const login = (content) => credentialsFor(hop({ privateKeyFile: home.write("key", content) }), home.dir)[0].method;
 
 test("a new machineId permits one new key, and an old one none", () => {
   verify(first, "one")();
 
   expect(verify(second, "one")).toThrow("has changed");
-  expect(verify(second, "one", 2222)).not.toThrow();
+  expect(verify(second, "one", "[cp-1]:2222")).not.toThrow();
   expect(verify(second, "two")).not.toThrow();
   expect(verify(first, "two")).toThrow("has changed");
   expect(verify(first, "one")).toThrow("has changed");
 });
 
-test("the file of host keys holds after a Windows editor, and a damaged line is not passed over", () => {
-  const file = join(dir, "k3s_known_hosts");
-  verify(first)();
-  const line = readFileSync(file, "utf8").trim();
+test("a remembered key holds when ~/.ssh/config gives the host another name or a jump host", () => {
+  home.write("k3s_known_hosts", `[cp-1]:2222 ${lines[0]}`);
+  home.write(".ssh/config", "Host cp-1\nHostName 192.0.2.1\nProxyJump gate");
 
-  writeFileSync(file, `\ufeff${line}\r\n\r\n`);
-  expect(verify(second)).toThrow("has changed");
-  writeFileSync(file, `<<<<<<< HEAD\n${line}`);
+  expect(() => trustFor(hop({ port: 2222 }), home.dir).verify(second)).toThrow("has changed");
+});
+
+test.each(["k3s_known_hosts", ".ssh/known_hosts"])(
+  "%s holds after a Windows editor, and a damaged line is not passed over",
+  (file) => {
+    const check = (key) => () => trustFor(hop(), home.dir).verify(key);
+
+    for (const saved of asSavedOnWindows(`# ours\ncp-1 ${lines[0]}`)) {
+      home.write(file, saved);
+      expect(check(second)).toThrow("nothing was sent");
+      expect(check(first)).not.toThrow();
+    }
+    home.write(file, `cp-1 ${lines[0].slice(0, 30)}`);
+    expect(check(second)).toThrow("line 1 of");
+  },
+);
+
+test("a merge conflict in the file of host keys is named", () => {
+  verify(first)();
+  home.write("k3s_known_hosts", `<<<<<<< HEAD\n${readFileSync(join(home.dir, "k3s_known_hosts"))}`);
+
   expect(verify(second)).toThrow("line 1 of");
 });
 
 test("a private key works as people save it", () => {
   const key = pair().private;
 
-  for (const saved of [key, `\ufeff\n${key.replaceAll("\n", " \r\n")}\n\n`, Buffer.from(`\ufeff${key}`, "utf16le")]) {
+  for (const saved of [key, key.replaceAll("\n", "\\n"), ...asSavedOnWindows(key)]) {
     expect(login(saved).type).toBe("publickey");
   }
+});
+
+test("an Ed25519 key in PKCS#8 signs rightly, whatever byte its halves begin with", () => {
+  const leads = new Set();
+  for (let n = 0; n < 600; n++) {
+    const der = Buffer.from(
+      `302e020100300506032b657004220420${n.toString(16).padStart(4, "0").padEnd(64, "7")}`,
+      "hex",
+    );
+    der[16] = n % 256;
+    const key = createPrivateKey({ key: der, format: "der", type: "pkcs8" });
+    const lead = Buffer.from(key.export({ format: "jwk" }).x, "base64url")[0];
+    if (lead !== 0 && n % 128 !== 0) continue;
+    leads.add(lead);
+
+    const signature = login(key.export({ type: "pkcs8", format: "pem" })).key.sign("text");
+
+    expect(verifySignature(null, Buffer.from("text"), createPublicKey(key), signature)).toBe(true);
+  }
+  expect(leads).toContain(0);
 });
 
 test("a key that cannot be used is named for what it is", () => {
@@ -61,7 +93,9 @@ test("a key that cannot be used is named for what it is", () => {
 
   expect(() => login(pair().public)).toThrow("is a public key");
   expect(() => login("hello")).toThrow("is not a private key");
-  expect(() => credentialsFor("root", dir, "absent")).toThrow(`${join(dir, "absent")} does not exist`);
-  vi.stubEnv("SSH_AUTH_SOCK", join(dir, "agent"));
+  expect(() => login(locked)).toThrow("has a passphrase");
+  expect(() => credentialsFor(hop({ privateKeyFile: "absent" }), home.dir)).toThrow("/absent does not exist");
+  expect(() => credentialsFor(hop(), home.dir)).toThrow("there is no key to log in to cp-1 with");
+  vi.stubEnv("SSH_AUTH_SOCK", join(home.dir, "agent"));
   expect(login(locked).type).toBe("agent");
 });

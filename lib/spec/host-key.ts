@@ -1,0 +1,47 @@
+import { createHash } from "node:crypto";
+
+/** A host key that is known beforehand. A bare fingerprint does not tell its type. */
+export interface Pin {
+  readonly type?: string;
+  readonly fingerprint: string;
+}
+
+/** The type that a public key in SSH's wire format begins with. */
+export function typeOf(key: Buffer): string {
+  return key.length < 4 ? "" : key.subarray(4, 4 + key.readUInt32BE(0)).toString();
+}
+
+/** As `ssh-keygen -l` prints it. */
+export function fingerprintOf(key: Buffer): string {
+  return `SHA256:${createHash("sha256").update(key).digest("base64").replace(/=+$/, "")}`;
+}
+
+/** Whether the key's fields, each led by its length, end where it does. One that was cut short does not. */
+function isWhole(key: Buffer): boolean {
+  let [offset, fields] = [0, 0];
+  for (; offset + 4 <= key.length; fields++) offset += 4 + key.readUInt32BE(offset);
+  return offset === key.length && fields > 1;
+}
+
+/** The pin for a key written as its type and its base64, if it is one. */
+export function pinOf(type: string, base64: string): Pin | undefined {
+  const key = Buffer.from(base64, "base64");
+  return typeOf(key) === type && isWhole(key) ? { type, fingerprint: fingerprintOf(key) } : undefined;
+}
+
+/** Reads lines as a .pub file, `ssh-keyscan` or `ssh-keygen -l` has them. Gives nothing unless each is such a line. */
+export function parsePins(text: string): Pin[] | undefined {
+  const lines = text.split(/[\r\n]/).map((line) => line.trim());
+  const pins = lines
+    .filter((line) => line !== "" && !line.startsWith("#"))
+    .map((line): Pin | undefined => {
+      if (line.startsWith("@")) return undefined;
+      const words = line.split(/\s+/);
+      const fingerprint = /(?:^|\s)(SHA256:[A-Za-z0-9+/]{43})=?(?:\s|$)/.exec(line)?.[1];
+      return (
+        words.map((word, i) => pinOf(word, words[i + 1] ?? "")).find(Boolean) ??
+        (fingerprint ? { fingerprint } : undefined)
+      );
+    });
+  return pins.length > 0 && pins.every((pin) => pin !== undefined) ? pins : undefined;
+}

@@ -1,0 +1,135 @@
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { homedir, userInfo } from "node:os";
+import { basename, dirname, join } from "node:path";
+import SSHConfig, { type Directive } from "ssh-config";
+import { readText, resolvePath } from "../local/project";
+import { Hopeless } from "../local/wait";
+import { fits, fitsList } from "./patterns";
+
+/** What ~/.ssh/config says about one host. Paths and commands still hold their `%` tokens. */
+export interface HostConfig {
+  hostName?: string;
+  user?: string;
+  /** The user comes from a section for all hosts. */
+  isGeneralUser?: boolean;
+  port?: number;
+  identityFiles: string[];
+  identitiesOnly?: boolean;
+  identityAgent?: string;
+  /** Of `ProxyJump` and `ProxyCommand`, the first one counts. */
+  proxy?: { jump?: string; command?: string };
+  knownHostsFiles?: string[];
+  hostKeyAlias?: string;
+}
+
+interface Line {
+  /** In lower case. */
+  readonly keyword: string;
+  readonly words: readonly [string, ...string[]];
+  readonly fault: (why: string) => Error;
+}
+
+const KEYWORD =
+  /^\s*(Host|Match|Include|HostName|User|Port|IdentityFile|IdentitiesOnly|IdentityAgent|ProxyJump|ProxyCommand|UserKnownHostsFile|HostKeyAlias)(?:\s*=\s*|\s+|$)(.*)/i;
+/** As in OpenSSH. */
+const INCLUDE_DEPTH = 16;
+
+export function localUser(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container's user may have no name.
+    return process.env.USER ?? process.env.USERNAME ?? "root";
+  }
+}
+
+/** The lines that bear on a connection. Each is parsed alone, so that a fault has its number and others do no harm. */
+function linesOf(file: string): Line[] {
+  return readText(file, "the SSH config")
+    .split("\n")
+    .flatMap((text, index): Line[] => {
+      const [, keyword, rest] = KEYWORD.exec(text.trimEnd()) ?? [];
+      if (keyword === undefined || rest === undefined) return [];
+      const fault = (why: string): Error => new Hopeless(`line ${index + 1} of ${file}: ${keyword} ${why}.`);
+      const line = { keyword: keyword.toLowerCase(), fault };
+      if (rest === "") throw fault("has no value");
+      if (line.keyword === "proxycommand") return [{ ...line, words: [rest] }];
+      try {
+        // Under this keyword the parser splits words, which OpenSSH does under any.
+        const { value } = SSHConfig.parse(`Host ${rest}`)[0] as Directive;
+        const words = typeof value === "string" ? [value] : value.map(({ val }) => val);
+        return [{ ...line, words: words as [string, ...string[]] }];
+      } catch {
+        throw fault("has a quote that is not closed, or nothing in its quotes");
+      }
+    });
+}
+
+/** The paths that a pattern names, in order. */
+function expand(pattern: string): string[] {
+  if (!/[*?]/.test(pattern)) return existsSync(pattern) ? [pattern] : [];
+  const name = basename(pattern);
+  return expand(dirname(pattern))
+    .filter((dir) => statSync(dir).isDirectory())
+    .flatMap((dir) =>
+      readdirSync(dir)
+        .filter((entry) => fits(name, entry) && entry.startsWith(".") === name.startsWith("."))
+        .sort()
+        .map((entry) => join(dir, entry)),
+    )
+    .filter((path) => existsSync(path));
+}
+
+/** Criteria that take a command or a second pass are never met. */
+function meets(criteria: readonly string[], facts: Readonly<Record<string, string>>): boolean {
+  const [first, patterns = ""] = criteria;
+  if (first === undefined) return true;
+  const name = first.toLowerCase().replace(/^!/, "");
+  const isNegated = first.startsWith("!");
+  if (name === "all") return !isNegated && meets(criteria.slice(1), facts);
+  if (!Object.hasOwn(facts, name)) return false;
+  return fitsList(patterns.split(","), facts[name]!) !== isNegated && meets(criteria.slice(2), facts);
+}
+
+function set(config: HostConfig, { keyword, words, fault }: Line, alias: string, isGeneral: boolean): void {
+  const [word] = words;
+  if (keyword === "hostname") config.hostName ??= word.replace(/%[h%]/g, (token) => (token === "%h" ? alias : "%"));
+  if (keyword === "user" && config.user === undefined) Object.assign(config, { user: word, isGeneralUser: isGeneral });
+  if (keyword === "identityfile") config.identityFiles.push(word);
+  if (keyword === "identitiesonly") config.identitiesOnly ??= /^(yes|true)$/i.test(word);
+  if (keyword === "identityagent") config.identityAgent ??= word;
+  if (keyword === "proxyjump") config.proxy ??= word === "none" ? {} : { jump: word };
+  if (keyword === "proxycommand") config.proxy ??= word === "none" ? {} : { command: word };
+  if (keyword === "userknownhostsfile") config.knownHostsFiles ??= [...words];
+  if (keyword === "hostkeyalias") config.hostKeyAlias ??= word;
+  if (keyword === "port") {
+    if (!/^\d+$/.test(word) || Number(word) < 1 || Number(word) > 65_535) throw fault("must be from 1 to 65535");
+    config.port ??= Number(word);
+  }
+}
+
+/** Reads ~/.ssh/config as OpenSSH does: the first value found for a keyword counts. */
+export function configFor(alias: string, user?: string): HostConfig {
+  const dir = join(homedir(), ".ssh");
+  const config: HostConfig = { identityFiles: [] };
+  const read = (pattern: string, inGeneral: boolean, depth: number): void => {
+    for (const file of expand(resolvePath(dir, pattern)).filter((path) => statSync(path).isFile())) {
+      let [applies, isGeneral] = [true, inGeneral];
+      for (const line of linesOf(file)) {
+        const { keyword, words } = line;
+        if (keyword === "host" || keyword === "match") {
+          const localuser = localUser();
+          const host = config.hostName ?? alias;
+          const facts = { host, originalhost: alias, localuser, user: user ?? config.user ?? localuser };
+          applies = keyword === "host" ? fitsList(words, alias) : meets(words, facts);
+          isGeneral = inGeneral && (words.includes("*") || (keyword === "match" && words[0] === "all"));
+        } else if (applies && keyword === "include") {
+          if (depth === INCLUDE_DEPTH) throw line.fault("leads back to this file, or is nested too deep");
+          for (const word of words) read(word, isGeneral, depth + 1);
+        } else if (applies) set(config, line, alias, isGeneral);
+      }
+    }
+  };
+  read("config", true, 0);
+  return config;
+}
