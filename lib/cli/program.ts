@@ -2,6 +2,8 @@ import { Command } from "commander";
 import { version } from "../../package.json";
 import { examples } from "./command";
 import { addKubeconfig } from "./commands/kubeconfig";
+import { addRestore } from "./commands/restore";
+import { addSnapshot } from "./commands/snapshot";
 
 const EXIT_CODES = `
 Exit codes:
@@ -28,5 +30,7 @@ export function makeProgram(): Command {
       examples(["status", "See every node"], ["rollout plan", "See what the next deploy will do"]) + `\n${EXIT_CODES}`,
     );
   addKubeconfig(program);
+  addSnapshot(program);
+  addRestore(program);
   return program;
 }

@@ -2,16 +2,18 @@ import { Failure, indent } from "../local/failure";
 import { during } from "../local/wait";
 import { apiUrl } from "../spec/address";
 import { type Config, effectiveValue } from "../spec/config";
-import { minorOf } from "../spec/version";
+import { minorOf, VERSION_PATTERN } from "../spec/version";
 import type { Host } from "../ssh/host";
 import { type Script, sh } from "../ssh/quote";
+import { localApiAddress } from "./addresses";
+import type { SnapshotKind } from "./snapshot-data";
 
 const PREFIX = "cdktf-k3s";
 const KEPT = 5;
-const SNAPSHOT_SECONDS = 600;
+export const SNAPSHOT_SECONDS = 600;
 
 export interface Datastore {
-  readonly kind: "etcd" | "sqlite";
+  readonly kind: SnapshotKind;
   readonly binDir: string;
   /** The settings that the server runs with. */
   readonly config: Config;
@@ -37,8 +39,7 @@ export async function newestSnapshot(host: Host, config: Config, version: string
 
 /** Releases differ in what they take from config.yaml, where `server` sends some to another host. So it reads none. */
 function saveEtcd({ binDir, config }: Datastore, name: string): Script {
-  const bind = String(config["bind-address"] ?? "127.0.0.1").replace(/^(0\.0\.0\.0|::)$/, "127.0.0.1");
-  const url = apiUrl(bind, effectiveValue(config, "https-listen-port"));
+  const url = apiUrl(localApiAddress(config), effectiveValue(config, "https-listen-port"));
   return sh`export K3S_CONFIG_FILE=/dev/null K3S_URL=${url}
     set -- --name ${name} --data-dir ${effectiveValue(config, "data-dir")}
     ${config["etcd-snapshot-dir"] === undefined ? [] : sh`set -- "$@" --dir ${snapshotDir(config)}`}
@@ -64,26 +65,100 @@ function saveSqlite({ config }: Datastore, name: string): Script {
     rm -rf ${copy}.part; echo "the database changed too fast to copy" >&2; exit 1`;
 }
 
-/** Saves the datastore, prunes our older snapshots, and returns the new one's path. */
-export async function saveSnapshot(host: Host, datastore: Datastore, version: string): Promise<string> {
-  const name = `${PREFIX}-${new Date().toISOString().replace(/[-:]|\.\d+/g, "")}-${tagOf(version)}`;
+/** Such as 20260102T030405Z. */
+export function timestamp(): string {
+  return new Date().toISOString().replace(/[-:]|\.\d+/g, "");
+}
+
+/** Of a deploy's snapshots, newest first, those to delete after `saved`. */
+function expired(ours: readonly string[], saved: string, version: string): string[] {
+  // The last one from another minor version is the only way back to that version.
+  const wayBack = ours.find((file) => !file.includes(`Z-v1.${minorOf(version)}.`) && /Z-v1\./.test(file));
+  return ours
+    .filter((file) => file !== saved)
+    .slice(KEPT - 1)
+    .filter((file) => file !== wayBack);
+}
+
+/** Saves the datastore and returns the snapshot's path. A deploy's snapshot prunes older ones of deploys, and no others. */
+export async function saveSnapshot(
+  host: Host,
+  datastore: Datastore,
+  version: string,
+  by: "deploy" | "user" = "deploy",
+): Promise<string> {
+  const name = `${PREFIX}-${by === "user" ? "saved-" : ""}${timestamp()}-${tagOf(version)}`;
   const save = datastore.kind === "etcd" ? saveEtcd(datastore, name) : saveSqlite(datastore, name);
   const { stderr } = await during(host.name, "the snapshot", host.attempt(save, SNAPSHOT_SECONDS));
   // A failed save can exit 0, so only the file counts.
   const dir = snapshotDir(datastore.config);
-  const ours = (await host.run(listOurs(dir))).split("\n").filter(Boolean);
-  const saved = ours.find((file) => file.startsWith(name));
+  const saved = (await snapshotsOn(host, datastore.config)).find((file) => file.name.startsWith(name));
   if (!saved) {
     throw new Failure(`no snapshot was written to ${dir}:\n${indent(stderr.trim().split("\n").slice(-5).join("\n"))}`);
   }
-  // The last one from another minor version is the only way back to that version.
-  const wayBack = ours.find((file) => !file.includes(`Z-v1.${minorOf(version)}.`) && /Z-v1\./.test(file));
-  const old = ours
-    .filter((file) => file !== saved)
-    .slice(KEPT - 1)
-    .filter((file) => file !== wayBack);
-  if (old.length > 0) await host.run(sh`cd ${dir}; rm -rf ${old}`);
-  return `${dir}/${saved}`;
+  if (by === "deploy") {
+    const old = expired((await host.run(listOurs(dir))).split("\n").filter(Boolean), saved.name, version);
+    if (old.length > 0) await host.run(sh`cd ${dir}; rm -rf ${old}`);
+  }
+  return saved.path;
+}
+
+/** A snapshot as a server's folder shows it. */
+export interface StoredSnapshot {
+  readonly name: string;
+  readonly server: string;
+  readonly path: string;
+  readonly datastore: SnapshotKind;
+  /** `k3s` also stands for whatever else was put in the folder. */
+  readonly takenBy: "deploy" | "user" | "k3s";
+  readonly takenAt: string;
+  /** Only our own names tell it. */
+  readonly version?: string;
+  readonly bytes: number;
+}
+
+const OUR_NAME = new RegExp(
+  `^${PREFIX}-(saved-)?(\\d{4})(\\d\\d)(\\d\\d)T(\\d\\d)(\\d\\d)(\\d\\d)Z-(?:(v1\\.[\\d.]+(?:-rc\\d+)?)-(k3s\\d+))?`,
+);
+
+function readName(name: string, modified: number): Pick<StoredSnapshot, "takenBy" | "takenAt" | "version"> {
+  const [ours, saved, year, month, day, hour, minute, second, release, suffix] = OUR_NAME.exec(name) ?? [];
+  const takenAt = `${year}-${month}-${day}T${hour}:${minute}:${second}Z`;
+  if (ours && !Number.isNaN(Date.parse(takenAt))) {
+    const version = `${release}+${suffix}`;
+    return {
+      takenBy: saved ? "user" : "deploy",
+      takenAt,
+      version: VERSION_PATTERN.test(version) ? version : undefined,
+    };
+  }
+  const seconds = Number(/-(\d{10})(\.zip)?$/.exec(name)?.[1] ?? modified);
+  return { takenBy: "k3s", takenAt: new Date(seconds * 1000).toISOString().replace(".000", "") };
+}
+
+/** The snapshots in a server's folder, whoever took them. One of SQLite is a folder, and one of etcd a file. */
+export async function snapshotsOn(host: Host, config: Config): Promise<StoredSnapshot[]> {
+  const dir = snapshotDir(config);
+  const listing = await host.run(sh`cd ${dir} 2>/dev/null || exit 0
+    for name in *; do
+      case $name in *.part | *.tmp) continue ;; esac
+      if [ -f "./$name" ]; then kind=etcd; set -- "./$name"
+      elif [ -f "./$name/state.db" ]; then kind=sqlite; set -- "./$name"/state.db*
+      else continue; fi
+      stats=$(stat -L -c '%Y %s' "$@" 2>/dev/null) || continue
+      printf '%s/%s/%s\0' "$kind" "$stats" "$name"
+    done`);
+  return [...listing.matchAll(/(etcd|sqlite)\/([^/]+)\/([^\0]+)\0/g)].map(([, kind, stats, name]) => {
+    const files = stats!.split("\n").map((line) => line.split(" ").map(Number));
+    return {
+      name: name!,
+      server: host.name,
+      path: `${dir}/${name}`,
+      datastore: kind as SnapshotKind,
+      ...readName(name!, files[0]![0]!),
+      bytes: files.reduce((sum, [, size]) => sum + size!, 0),
+    };
+  });
 }
 
 /** Copies an etcd snapshot to another host's snapshot folder, and returns its path there. */

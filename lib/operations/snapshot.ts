@@ -1,9 +1,25 @@
-import { copySnapshot, newestSnapshot, saveSnapshot } from "../k3s/snapshots";
-import { Failure, messageOf } from "../local/failure";
+import type { SnapshotKind } from "../k3s/snapshot-data";
+import { copySnapshot, newestSnapshot, saveSnapshot, snapshotsOn, type StoredSnapshot } from "../k3s/snapshots";
+import { bullets, Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
-import type { Sighting } from "./cluster-rules";
+import type { Config } from "../spec/config";
+import { runsEtcd } from "../spec/roles";
 import type { Deploy } from "./deploy";
+import type { FleetNode, Sighting } from "./fleet";
 import { currentVersion } from "./node/decide";
+import { type Facts, hasJoined } from "./node/observe";
+
+export function snapshotKindOf({ id, datastore }: Deploy): SnapshotKind {
+  if (datastore !== "external") return datastore;
+  throw new Failure(
+    `${id} keeps its data in an external datastore, which k3s neither saves nor restores. Use the database's own backups, and keep the cluster's token with them.`,
+  );
+}
+
+/** The settings that say where a server's snapshots are. A host from which k3s was uninstalled has only the props. */
+export function settingsOf(node: FleetNode, facts: Facts): Config {
+  return facts.configFile === undefined && facts.unitFlags === undefined ? (node.config ?? {}) : facts.settings;
+}
 
 /** Saves the datastore once, on the first of these servers that can. */
 export async function takeSnapshot(
@@ -13,7 +29,7 @@ export async function takeSnapshot(
   const faults: string[] = [];
   for (const { node, facts } of servers) {
     try {
-      const datastore = { kind: facts.datastore as "etcd" | "sqlite", binDir: facts.binDir, config: facts.settings };
+      const datastore = { kind: facts.datastore as SnapshotKind, binDir: facts.binDir, config: facts.settings };
       const path = await saveSnapshot(fleet.host(node), datastore, currentVersion(facts) ?? wanted[0]!.version);
       if (wanted.some(({ name }) => name === node.name)) return log(id, `snapshot saved on ${node.name}: ${path}`);
       // Under `Replace`, that server's machine is about to go.
@@ -41,4 +57,51 @@ export async function findSnapshot({ fleet, servers }: Deploy, version: string):
     }),
   );
   return found.flat().sort((a, b) => b.name.localeCompare(a.name))[0]?.place;
+}
+
+/** Takes a snapshot that no deploy prunes, on the first server that is serving. */
+export async function saveForUser(deploy: Deploy): Promise<StoredSnapshot> {
+  const { fleet, id } = deploy;
+  const kind = snapshotKindOf(deploy);
+  const faults: string[] = [];
+  for (const node of fleet.servers.filter(({ paused, config = {} }) => !paused && runsEtcd(config))) {
+    try {
+      const facts = await fleet.observe(node);
+      if (!hasJoined(facts) || facts.datastore !== kind) throw new Failure(`it holds no ${kind} data`);
+      // A member that is cut off would save stale data, and a learner none.
+      if (kind === "etcd") await (await fleet.etcdOn(node)).serving();
+      const datastore = { kind, binDir: facts.binDir, config: facts.settings };
+      const version = currentVersion(facts) ?? deploy.description.version;
+      const path = await saveSnapshot(fleet.host(node), datastore, version, "user");
+      return (await snapshotsOn(fleet.host(node), facts.settings)).find((stored) => stored.path === path)!;
+    } catch (error) {
+      faults.push(`${node.name}: ${messageOf(error)}`);
+    }
+  }
+  throw new Failure(`${id}: no server could take a snapshot.\n${bullets(faults)}`);
+}
+
+export interface Listing {
+  /** Newest first. */
+  readonly snapshots: StoredSnapshot[];
+  readonly unseen: { readonly server: string; readonly reason: string }[];
+}
+
+/** The snapshots on all servers that answer, whoever took them. */
+export async function listSnapshots(deploy: Deploy): Promise<Listing> {
+  const { fleet } = deploy;
+  snapshotKindOf(deploy);
+  const looks = await Promise.allSettled(
+    fleet.servers.map(async (server) =>
+      snapshotsOn(fleet.host(server), settingsOf(server, await fleet.recall(server))),
+    ),
+  );
+  return {
+    snapshots: looks
+      .flatMap((look) => (look.status === "fulfilled" ? look.value : []))
+      .sort((a, b) => b.takenAt.localeCompare(a.takenAt)),
+    unseen: looks.flatMap((look, i) =>
+      look.status === "rejected" ? [{ server: fleet.servers[i]!.name, reason: messageOf(look.reason) }] : [],
+    ),
+  };
 }

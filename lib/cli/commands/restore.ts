@@ -1,0 +1,87 @@
+import { existsSync } from "node:fs";
+import { type Command, InvalidArgumentError } from "commander";
+import { readSnapshotFile } from "../../k3s/snapshot-file";
+import { bullets } from "../../local/failure";
+import { during } from "../../local/wait";
+import type { Deploy } from "../../operations/deploy";
+import { restore, type Restored, type RestoreRequest } from "../../operations/restore";
+import { snapshotKindOf } from "../../operations/snapshot";
+import { openStored } from "../../operations/snapshot-fetch";
+import { minorOf, OLDEST_MINOR, VERSION_PATTERN } from "../../spec/version";
+import { examples, onCluster } from "../command";
+import { confirm } from "../confirm";
+import { wrongName } from "../exit";
+import { hang, outputOption, printResult } from "../output";
+import { withProgress, withSafeStop } from "../progress";
+import { findStored } from "./snapshot";
+
+interface Options {
+  readonly without?: readonly string[];
+  readonly k3sVersion?: string;
+  readonly replaceCluster?: boolean;
+}
+
+function release(text: string): string {
+  if (VERSION_PATTERN.test(text) && minorOf(text) >= OLDEST_MINOR) return text;
+  throw new InvalidArgumentError(`Give an exact release from v1.${OLDEST_MINOR} on, such as v1.33.4+k3s1.`);
+}
+
+async function open(deploy: Deploy, given: string): Promise<Pick<RestoreRequest, "snapshot" | "stored">> {
+  if (existsSync(given)) return { snapshot: await during(deploy.id, "the file to be read", readSnapshotFile(given)) };
+  const stored = await findStored(deploy, given, "file or snapshot");
+  return { snapshot: await openStored(deploy, stored), stored };
+}
+
+function summary(id: string, { snapshot, version, nodes, kept, undo, next }: Restored): string {
+  const notes = [
+    ...kept.map(
+      ({ path }) => `What was replaced is kept on each host that had it, in ${path}. Delete it when you are sure.`,
+    ),
+    ...(undo === undefined ? [] : [`To undo the restore: cdktf-k3s restore ${undo}`]),
+    ...next,
+  ];
+  const healthy = nodes.length === 1 ? "its node is" : `all ${nodes.length} restored nodes are`;
+  return hang("", `${id} is restored to ${snapshot}, on ${version}, and ${healthy} healthy.\n${bullets(notes)}`);
+}
+
+export function addRestore(program: Command): void {
+  program
+    .command("restore")
+    .summary("take the whole cluster back to a snapshot")
+    .description(
+      "Take the whole cluster back to a snapshot, at the snapshot's version: when it is live, after lost quorum, or " +
+        "onto empty hosts. It checks all hosts, says what it will do, and asks. The data that it replaces is kept.",
+    )
+    .argument("<snapshot>", "a name from `snapshot list`, or a file from `snapshot download`")
+    .option(
+      "--without <node>",
+      "leave out a node that is gone and stays off; can be repeated",
+      (names: string, before: readonly string[] = []) => [...before, ...names.split(",")],
+    )
+    .option("--k3s-version <version>", "the version that took the snapshot, if that cannot be told", release)
+    .option("--replace-cluster", "go ahead although the hosts hold another cluster than the snapshot's")
+    .addOption(outputOption())
+    .addHelpText(
+      "after",
+      examples(
+        ["restore prod.tar.gz", "Restore a download onto rebuilt hosts"],
+        ["restore etcd-snapshot-cp-1-1767225600 --without cp-2,cp-3", "Two of three servers are dead"],
+      ),
+    )
+    .action(
+      onCluster<Options>(async ({ deploy }, options, [given]) => {
+        snapshotKindOf(deploy);
+        const { without = [], k3sVersion: version, replaceCluster = false } = options;
+        const names = deploy.nodes.map(({ name }) => name);
+        const unknown = without.find((name) => !names.includes(name));
+        if (unknown !== undefined) throw wrongName("node", unknown, names);
+
+        const request = { ...(await open(deploy, given!)), version, without, replaceCluster };
+        const restored = await restore(deploy, request, async (plan, work) => {
+          await confirm(options, plan);
+          await withSafeStop(deploy.id, () => withProgress(deploy.nodes, work));
+        });
+        printResult(options, restored, () => summary(deploy.id, restored));
+      }),
+    );
+}

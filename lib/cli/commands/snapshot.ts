@@ -1,0 +1,113 @@
+import { resolve } from "node:path";
+import type { Command } from "commander";
+import type { StoredSnapshot } from "../../k3s/snapshots";
+import { bullets, Failure } from "../../local/failure";
+import type { Deploy } from "../../operations/deploy";
+import { type Listing, listSnapshots, saveForUser } from "../../operations/snapshot";
+import { downloadSnapshot } from "../../operations/snapshot-fetch";
+import { examples, onCluster } from "../command";
+import { UsageError, wrongName } from "../exit";
+import { duration, outputOption, printable, printResult, table, warn } from "../output";
+
+/** A server that does not answer is a warning, unless none does. */
+async function listing(deploy: Deploy): Promise<Listing> {
+  const found = await listSnapshots(deploy);
+  const faults = found.unseen.map(({ server, reason }) => `${server}: ${reason}`);
+  if (faults.length === deploy.fleet.servers.length) throw new Failure(`No server answers.\n${bullets(faults)}`);
+  for (const { server, reason } of found.unseen) warn(`The snapshots on ${server} cannot be seen: ${reason}`);
+  return found;
+}
+
+/** The snapshot of this name. `kind` is what the error calls it. */
+export async function findStored(deploy: Deploy, name: string, kind = "snapshot"): Promise<StoredSnapshot> {
+  const { snapshots } = await listing(deploy);
+  const found = snapshots.find((stored) => stored.name === name || stored.path === name);
+  if (!found) throw wrongName(kind, name, [...new Set(snapshots.map((stored) => stored.name))]);
+  return found;
+}
+
+async function newest(deploy: Deploy): Promise<StoredSnapshot> {
+  const { snapshots, unseen } = await listing(deploy);
+  if (!snapshots[0]) throw new UsageError("There is no snapshot. Take one with `cdktf-k3s snapshot save`.");
+  if (unseen.length > 0) warn("A newer snapshot may lie there.");
+  return snapshots[0];
+}
+
+function size(bytes: number): string {
+  const [unit, name] = bytes < 2 ** 20 ? [2 ** 10, "Ki"] : bytes < 2 ** 30 ? [2 ** 20, "Mi"] : [2 ** 30, "Gi"];
+  return `${(bytes / unit).toFixed(bytes < 10 * unit ? 1 : 0)}${name}`;
+}
+
+/** The name comes last, as it can be longer than a line. */
+export function snapshotTable(snapshots: readonly StoredSnapshot[], now: number = Date.now()): string {
+  const rows = snapshots.map(({ takenAt, server, takenBy, version = "-", bytes, name }) => [
+    duration(now - Date.parse(takenAt)),
+    server,
+    takenBy,
+    version,
+    size(bytes),
+    printable(name),
+  ]);
+  return table([["AGE", "SERVER", "BY", "VERSION", "SIZE", "NAME"], ...rows]);
+}
+
+export function addSnapshot(program: Command): void {
+  const snapshot = program.command("snapshot").summary("save, list and download snapshots of the datastore");
+  snapshot.description("Save, list and download snapshots of etcd or SQLite.").helpCommand(false);
+  snapshot.addHelpText(
+    "after",
+    examples(["snapshot save && cdktf-k3s snapshot download", "Keep a copy on this machine"]),
+  );
+
+  snapshot
+    .command("save")
+    .summary("take a snapshot on a server")
+    .description("Take a snapshot on the first server that is serving, and print its name. No deploy prunes it.")
+    .addOption(outputOption())
+    .addHelpText("after", examples(["snapshot save", "Take one before a risky change"]))
+    .action(
+      onCluster(async ({ deploy }, options) => {
+        const saved = await saveForUser(deploy);
+        printResult(options, saved, () => saved.name);
+      }),
+    );
+
+  snapshot
+    .command("list")
+    .summary("list the snapshots on the servers")
+    .description("List the snapshots on all servers that answer, newest first: yours, those of deploys, and k3s's own.")
+    .addOption(outputOption())
+    .addHelpText("after", examples(["snapshot list -o json", "See their paths and times too"]))
+    .action(
+      onCluster(async ({ deploy }, options) => {
+        const found = await listing(deploy);
+        if (found.snapshots.length === 0 && options.output !== "json") warn("There is no snapshot.");
+        else printResult(options, found, () => snapshotTable(found.snapshots));
+      }),
+    );
+
+  snapshot
+    .command("download")
+    .summary("copy a snapshot and the token to this machine")
+    .description(
+      "Copy a snapshot to a new file that only you can read, verify it, and print its path. The file holds the " +
+        "cluster's token and all its secrets, and is all that a restore onto empty hosts needs.",
+    )
+    .argument("[snapshot]", "a name from `snapshot list` (default: the newest)")
+    .option("-f, --file <path>", "the file to write (default: SNAPSHOT.tar.gz)")
+    .addOption(outputOption())
+    .addHelpText(
+      "after",
+      examples(["snapshot download -f /backups/prod.tar.gz", "Keep the newest one off the servers"]),
+    )
+    .action(
+      onCluster<{ file?: string }>(async ({ deploy }, options, [name]) => {
+        const stored = name === undefined ? await newest(deploy) : await findStored(deploy, name);
+        const file = resolve(options.file ?? `${stored.name.replace(/\.zip$/, "").replace(/[^\w.+-]/g, "_")}.tar.gz`);
+        const { version, parts } = await downloadSnapshot(deploy, stored, file);
+        const { server, datastore, takenAt } = stored;
+        const files = parts.map(({ name, size: bytes, sha256 }) => ({ name, bytes, sha256 }));
+        printResult(options, { file, name: stored.name, server, datastore, version, takenAt, files }, () => file);
+      }),
+    );
+}

@@ -1,0 +1,159 @@
+import { Readable } from "node:stream";
+import { Failure, indent } from "../local/failure";
+import { keepSecret } from "../local/log";
+import { during } from "../local/wait";
+import type { Role } from "../spec/cluster";
+import { passwordIn } from "../spec/token";
+import type { Host } from "../ssh/host";
+import { type Script, sh } from "../ssh/quote";
+import { CONFIG_FILE, DROP_IN_DIR, envFile, type Init, RUN_DIR, unitFile } from "./paths";
+import { type Bytes, type SnapshotKind, type Part } from "./snapshot-data";
+import { SNAPSHOT_SECONDS } from "./snapshots";
+
+// What a restore does to the files of one host, whose k3s is stopped.
+
+interface Place {
+  readonly role: Role;
+  readonly init?: Init;
+  readonly binDir: string;
+  readonly dataDir: string;
+}
+
+const KEPT_PREFIX = "before-restore-";
+const RESET_SECONDS = 1800;
+const RESET_PID = `${RUN_DIR}/reset.pid`;
+
+/** Holds the snapshot and the journal while a restore is under way. It is on the disk that the data is on. */
+export function workDir(dataDir: string): string {
+  return `${dataDir}/restoring`;
+}
+
+export function keptDir(dataDir: string, stamp: string): string {
+  return `${dataDir}/${KEPT_PREFIX}${stamp}`;
+}
+
+async function readTokens(host: Host, files: Script): Promise<string[]> {
+  const text = await host.run(sh`for file in ${files}; do cat "$file" 2>/dev/null || :; echo; done`);
+  const tokens = text.split("\n").flatMap((line) => line.trim() || []);
+  for (const token of tokens) keepSecret(passwordIn(token));
+  return tokens;
+}
+
+export async function presentToken(host: Host, dataDir: string): Promise<string | undefined> {
+  return (await readTokens(host, sh`${dataDir}/server/token`))[0];
+}
+
+/** The tokens that a server has had: in a snapshot's folder, the present one, and those that a restore or an uninstall kept. */
+export function knownTokens(host: Host, dataDir: string, snapshotPath: string): Promise<string[]> {
+  return readTokens(
+    host,
+    sh`${snapshotPath}/token ${dataDir}/server/token ${dataDir}/${KEPT_PREFIX}*/server/token ${dataDir}/snapshot-token`,
+  );
+}
+
+/** k3s restores by renaming etcd's folder, which a mount point does not allow. */
+export async function isEtcdMounted(host: Host, dataDir: string): Promise<boolean> {
+  return (await host.attempt(sh`grep -qF ${` ${dataDir}/server/db/etcd `} /proc/self/mounts`)).code === 0;
+}
+
+export async function stopPods(host: Host, { binDir, dataDir }: Place): Promise<void> {
+  const script = `${binDir}/k3s-killall.sh`;
+  const stop = sh`[ ! -f ${script} ] || K3S_DATA_DIR=${dataDir} sh ${script} >/dev/null 2>&1 || :`;
+  await during(host.name, "its pods to stop", host.run(stop, SNAPSHOT_SECONDS));
+}
+
+/** Calls `step` for each path that ties the host to a cluster. Snapshots, manifests, images and volumes are not among them. */
+function forClusterFiles(dataDir: string, snapshotDir: string, step: Script): Script {
+  return sh`cd ${dataDir}
+    for path in server/db/* server/tls server/cred server/token server/agent-token server/node-token \
+      agent/*.crt agent/*.key agent/*.kubeconfig agent/etc/*load-balancer.json; do
+      case $path in server/db/snapshots | server/db/lost+found) continue ;; esac
+      case ${snapshotDir}/ in ${dataDir}/"$path"/*) continue ;; esac
+      if [ -e "$path" ] || [ -L "$path" ]; then ${step}; fi
+    done`;
+}
+
+/** A reset outlives the connection that started it. */
+const END_RESET = sh`if read -r pid 2>/dev/null < ${RESET_PID} && grep -qs k3s "/proc/$pid/cmdline"; then
+    kill "$pid" || :
+    while grep -qs k3s "/proc/$pid/cmdline"; do sleep 1; done
+  fi
+  rm -f ${RESET_PID}`;
+
+/**
+ * Makes the host an empty one by moving its part of the cluster to `kept`, or beside that if it exists. The service goes
+ * first, so that a reboot cannot start k3s with no data, which could found a cluster. Returns the folder, if one was needed.
+ */
+export async function setAside(
+  host: Host,
+  { role, init, dataDir }: Place,
+  snapshotDir: string,
+  kept: string,
+): Promise<string | undefined> {
+  const script = sh`${END_RESET}
+    mkdir -p ${dataDir}; umask 077
+    kept=${kept}; n=1
+    while [ -e "$kept" ]; do n=$((n + 1)); kept=${kept}-$n; done
+    if [ -f ${unitFile(role, init!)} ]; then
+      mkdir -p "$kept/config"
+      for path in ${[CONFIG_FILE, DROP_IN_DIR, envFile(role, init!)]}; do [ ! -e "$path" ] || cp -pR "$path" "$kept/config"; done
+      mv ${unitFile(role, init!)} "$kept/config"
+    fi
+    ${forClusterFiles(dataDir, snapshotDir, sh`mkdir -p "$kept/\${path%/*}"; mv "$path" "$kept/$path"`)}
+    sync
+    [ ! -d "$kept" ] || printf %s "$kept"`;
+  return (await during(host.name, "its data to be set aside", host.run(script, RESET_SECONDS))) || undefined;
+}
+
+/** Puts one file of a snapshot in the work folder: from a path on this host, or from a stream. */
+export async function stagePart(host: Host, dataDir: string, part: Part, from: string | (() => Bytes)): Promise<void> {
+  const path = `${workDir(dataDir)}/${part.name}`;
+  const isThere = async (): Promise<boolean> =>
+    (await host.attempt(sh`sha256sum < ${path}`, SNAPSHOT_SECONDS)).stdout.startsWith(part.sha256);
+  if (await isThere()) return;
+  await host.run(sh`mkdir -p ${dataDir}; umask 077; mkdir -p ${workDir(dataDir)}; rm -f ${path}; : > ${path}`);
+  const copying =
+    typeof from === "string"
+      ? host.run(sh`cat ${from} > ${path}`, SNAPSHOT_SECONDS)
+      : host.upload(path, Readable.from(from()));
+  await during<unknown>(host.name, "the snapshot's copy", copying);
+  if (!(await isThere())) throw new Failure(`the copy of the snapshot on ${host.name} came out different`);
+}
+
+/** k3s takes the token from its config. A failed reset can exit 0, and a good one 1, so only its last words count. */
+function resetEtcd({ init, binDir, dataDir }: Place): Script {
+  const [log, snapshot] = [`${workDir(dataDir)}/reset.log`, `${workDir(dataDir)}/etcd.db`];
+  return sh`set -a; . ${envFile("server", init!)}; set +a
+    mkdir -p ${RUN_DIR}
+    timeout ${RESET_SECONDS} ${binDir}/k3s server --cluster-reset --cluster-reset-restore-path=${snapshot} \
+      --etcd-s3=false --server= > ${log} 2>&1 &
+    echo $! > ${RESET_PID}
+    wait $! || :
+    rm -f ${RESET_PID}
+    if ! grep -q 'restart without --cluster-reset flag now' ${log}; then tail -n 8 ${log} | cut -c 1-300 >&2; exit 1; fi
+    cd ${dataDir}/server
+    rm -rf db/etcd-old-*
+    # Old releases leave a serving certificate from the authority that they made up before they had read the snapshot.
+    rm -f tls/dynamic-cert.json`;
+}
+
+function copySqlite({ dataDir }: Place, parts: readonly Part[]): Script {
+  return sh`umask 077; mkdir -p ${dataDir}/server/db; cd ${workDir(dataDir)}
+    cp ${parts.map(({ name }) => name)} ${dataDir}/server/db`;
+}
+
+/** Makes the staged snapshot the datastore of a server that `setAside` has emptied, and on which k3s is installed. */
+export async function loadSnapshot(
+  host: Host,
+  place: Place,
+  snapshotDir: string,
+  { datastore, parts }: { datastore: SnapshotKind; parts: readonly Part[] },
+): Promise<void> {
+  const load = sh`${datastore === "etcd" ? resetEtcd(place) : copySqlite(place, parts)}
+    sync`;
+  const { code, stderr } = await during(host.name, "the snapshot to load", host.attempt(load, RESET_SECONDS + 60));
+  if (code === 0) return;
+  await host.run(sh`rm -f ${unitFile("server", place.init!)}
+    ${forClusterFiles(place.dataDir, snapshotDir, sh`rm -rf "$path"`)}`);
+  throw new Failure(`${host.name} could not load the snapshot:\n${indent(stderr)}`);
+}

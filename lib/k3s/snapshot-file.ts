@@ -1,0 +1,173 @@
+import { createHash } from "node:crypto";
+import { createReadStream, createWriteStream } from "node:fs";
+import { open } from "node:fs/promises";
+import type { Duplex, Readable, Writable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { createGunzip, createGzip } from "node:zlib";
+import { extract, pack } from "tar-stream";
+import { z } from "zod";
+import { Failure, messageOf } from "../local/failure";
+import { keepSecret } from "../local/log";
+import { decodeText } from "../local/project";
+import { passwordIn } from "../spec/token";
+import { VERSION_PATTERN } from "../spec/version";
+import { checksumIn } from "./releases";
+import { type Bytes, examine, type Examined, isEtcdData, type Part, PARTS, tokenFor } from "./snapshot-data";
+
+// The file that `snapshot download` writes. docs/snapshots.md describes it, and later releases must go on reading it.
+
+const FORMAT = 1;
+const [MANIFEST, TOKEN, SUMS] = ["snapshot.json", "token", "SHA256SUMS"];
+const LONGEST_TEXT = 65_536;
+
+const manifestSchema = z.object({
+  name: z.string(),
+  /** The id of the construct. */
+  cluster: z.string(),
+  datastore: z.enum(["etcd", "sqlite"]),
+  version: z.string().regex(VERSION_PATTERN).optional(),
+  takenAt: z.iso.datetime(),
+  /** Values of k3s's config that the data depends on. */
+  settings: z.record(z.string(), z.string()),
+});
+
+export type Manifest = z.output<typeof manifestSchema>;
+
+/** A snapshot that has been read to its end and found whole, with the token that opens it. */
+export interface Snapshot extends Manifest {
+  readonly token: string;
+  readonly parts: readonly Part[];
+  readonly read: (part: string) => Bytes;
+}
+
+const sha256 = (bytes: Buffer): string => createHash("sha256").update(bytes).digest("hex");
+
+/** Writes a new file that only its owner can read. */
+export async function writeSnapshotFile(path: string, snapshot: Snapshot): Promise<void> {
+  const texts = new Map([
+    [MANIFEST, `${JSON.stringify({ format: FORMAT, ...manifestSchema.parse(snapshot) }, undefined, 2)}\n`],
+    [TOKEN, `${snapshot.token}\n`],
+  ]);
+  const sums = [...[...texts].map(([name, text]) => ({ name, sha256: sha256(Buffer.from(text)) })), ...snapshot.parts];
+  texts.set(SUMS, sums.map((file) => `${file.sha256}  ${file.name}\n`).join(""));
+
+  const tar = pack();
+  const fill = async (): Promise<void> => {
+    for (const [name, text] of texts) tar.entry({ name, mode: 0o600 }, text);
+    for (const { name, size } of snapshot.parts) {
+      await pipeline(snapshot.read(name), tar.entry({ name, size, mode: 0o600 }) as unknown as Writable);
+    }
+    tar.finalize();
+  };
+  const file = createWriteStream(path, { flags: "wx", mode: 0o600, flush: true });
+  await Promise.all([
+    pipeline(tar as unknown as Readable, createGzip({ level: 1 }), file),
+    fill().catch((error: Error) => tar.destroy(error)),
+  ]);
+}
+
+async function headOf(path: string): Promise<Buffer> {
+  const file = await open(path);
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(512)).finally(() => file.close());
+  return buffer.subarray(0, bytesRead);
+}
+
+const isGzip = (head: Buffer): boolean => head.toString("hex", 0, 2) === "1f8b";
+
+/** The files in the archive. Some browsers take the gzip off, and `tar -C folder .` puts "./" before each name. */
+async function* entriesOf(path: string): AsyncIterable<{ name: string; bytes: Bytes }> {
+  const tar = extract();
+  const streams = [createReadStream(path), ...(isGzip(await headOf(path)) ? [createGunzip()] : [])];
+  const feeding = pipeline([...streams, tar as unknown as Duplex]).catch((error: Error) => error);
+  for await (const entry of tar) {
+    yield { name: entry.header.name.replace(/^\.\//, ""), bytes: entry as Bytes };
+    entry.resume();
+  }
+  const fault = await feeding;
+  if (fault) throw fault;
+}
+
+async function* partOf(path: string, part: string): Bytes {
+  for await (const { name, bytes } of entriesOf(path)) if (name === part) yield* bytes;
+}
+
+async function shortFile(name: string, bytes: Bytes): Promise<Buffer> {
+  let content = Buffer.alloc(0);
+  for await (const chunk of bytes) {
+    content = Buffer.concat([content, chunk]);
+    if (content.length > LONGEST_TEXT) throw new Error(`its ${name} is too long`);
+  }
+  return content;
+}
+
+function parseManifest(text: string): Manifest {
+  let data: { format?: unknown } | null;
+  try {
+    data = JSON.parse(text) as typeof data;
+  } catch {
+    throw new Failure(`its ${MANIFEST} is not JSON`);
+  }
+  if (typeof data?.format === "number" && data.format > FORMAT) {
+    throw new Failure(`it has format ${data.format}, from a later release of cdktf-k3s. Upgrade the library`);
+  }
+  const { data: manifest, error } = manifestSchema.extend({ format: z.literal(FORMAT) }).safeParse(data);
+  if (!manifest) throw new Failure(`its ${MANIFEST} has no valid "${String(error.issues[0]?.path[0] ?? "format")}"`);
+  return manifestSchema.parse(manifest);
+}
+
+const FOREIGN = "it is not a file that `cdktf-k3s snapshot download` wrote";
+
+function checkHead(head: Buffer): void {
+  if (head.length === 0) throw new Failure("it is empty");
+  if (isEtcdData(head)) {
+    throw new Failure(
+      "it is a bare etcd snapshot, without the token. Put it in a server's snapshot folder, and restore it by its name",
+    );
+  }
+  if (!isGzip(head) && head.toString("latin1", 257, 262) !== "ustar") throw new Failure(FOREIGN);
+}
+
+async function verify(path: string): Promise<Snapshot> {
+  checkHead(await headOf(path));
+  const texts = new Map<string, Buffer>();
+  const found: Examined[] = [];
+  try {
+    for await (const { name, bytes } of entriesOf(path)) {
+      if (texts.has(name) || found.some((part) => part.name === name)) throw new Error(`it has ${name} twice`);
+      if ([MANIFEST, TOKEN, SUMS].includes(name)) texts.set(name, await shortFile(name, bytes));
+      else if (Object.values<readonly string[]>(PARTS).flat().includes(name)) found.push(await examine(name, bytes));
+    }
+  } catch (error) {
+    throw new Failure(`it is damaged or cut short (${messageOf(error)})`);
+  }
+
+  if (!texts.has(MANIFEST)) throw new Failure(`${FOREIGN}: it has no ${MANIFEST}`);
+  const textOf = (name: string): string => decodeText(texts.get(name) ?? Buffer.alloc(0)).trim();
+  const manifest = parseManifest(textOf(MANIFEST));
+  const names: readonly string[] = PARTS[manifest.datastore];
+  const parts = names.flatMap((name) => found.filter((part) => part.name === name));
+  if (!texts.has(SUMS)) throw new Failure(`it lacks ${SUMS}`);
+  for (const name of [MANIFEST, TOKEN, ...names]) {
+    const listed = checksumIn(textOf(SUMS), name);
+    const actual = texts.has(name) ? sha256(texts.get(name)!) : parts.find((part) => part.name === name)?.sha256;
+    if (actual === undefined && (listed !== undefined || !names.slice(1).includes(name))) {
+      throw new Failure(`it lacks ${name}`);
+    }
+    if (actual !== listed) throw new Failure(`its ${name} does not match ${SUMS}, so it is damaged or was changed`);
+  }
+  const damaged = parts.find((part) => part.fault !== undefined);
+  if (damaged) throw new Failure(`${damaged.name}: ${damaged.fault}`);
+
+  const token = textOf(TOKEN);
+  keepSecret(passwordIn(token));
+  if (token === "" || tokenFor(parts, [token]) === undefined) throw new Failure("its token does not open its data");
+  return { ...manifest, token, parts, read: (part) => partOf(path, part) };
+}
+
+/** Reads the whole file, and refuses it unless it can be restored. */
+export async function readSnapshotFile(path: string): Promise<Snapshot> {
+  return verify(path).catch((error: NodeJS.ErrnoException) => {
+    const why = error.code === "EISDIR" ? "it is a folder" : messageOf(error);
+    throw new Failure(`${path} cannot be restored: ${why}. Nothing was changed.`);
+  });
+}
