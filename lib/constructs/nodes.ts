@@ -55,7 +55,7 @@ export class K3sAgentPool extends Construct {
     this.name = props.name;
     this.step = cluster.enrol(this, "agentPools", {
       name: props.name,
-      description: { ...describeSupply(props), agents: described },
+      description: { ...describeSupply(props, this), agents: described },
       dependsOn,
     });
     rosters.set(this, {

@@ -84,8 +84,26 @@ class FallbackLocalProvider extends LocalProvider {
   }
 }
 
+/** The version of cdktn that this class or one of its ancestors comes from, by the note that jsii puts on each. */
+function forkVersion(kind: object | null): string | undefined {
+  if (kind === null) return undefined;
+  const note = Reflect.get(kind, Symbol.for("jsii.rtti")) as { fqn: string; version: string } | undefined;
+  return note?.fqn.startsWith("cdktn.") ? note.version : forkVersion(Reflect.getPrototypeOf(kind));
+}
+
+/** From 0.24, cdktn fails on a construct of cdktf's with a message that says nothing of why. */
+function refuseMixedCores(stack: TerraformStack): void {
+  const version = forkVersion(stack.constructor);
+  if (version === undefined || /^0\.2[0-3]\./.test(version) || forkVersion(TerraformStack) !== undefined) return;
+  throw new Error(
+    `[${stack.node.path}] This stack is cdktn's, which cannot synthesize constructs that are built on cdktf. In package.json, ` +
+      `add "cdktf": "npm:cdktn@${version}" to the dependencies and "overrides": { "cdktf": "$cdktf" }, and install again.`,
+  );
+}
+
 export function ensureProvider(scope: Construct, kind: "null" | "local"): void {
   const stack = TerraformStack.of(scope);
+  refuseMixedCores(stack);
   const id = `cdktf-k3s-${kind}`;
   if (!stack.node.tryFindChild(id)) new (kind === "null" ? FallbackNullProvider : FallbackLocalProvider)(stack, id);
 }

@@ -1,5 +1,6 @@
 import type { ITerraformDependable, TerraformResource } from "cdktf";
 import type { Construct } from "constructs";
+import { MAX_NODES, TOO_MANY_NODES } from "../spec/limits";
 import type { Supply } from "./slots";
 
 export type ListName = "servers" | "agents" | "agentPools";
@@ -45,6 +46,8 @@ export function idFor(scope: Construct, name: unknown): string {
 /** A list prop's items. Without types, a caller can pass anything. */
 export function listOf<T>(scope: Construct, prop: string, list: readonly T[] | undefined): readonly T[] {
   const given: unknown = list ?? [];
+  if (Array.isArray(given) && given.length > MAX_NODES)
+    throw new Error(`[${scope.node.path}] ${prop}: ${TOO_MANY_NODES}`);
   if (Array.isArray(given) && given.every((item) => typeof item === "object" && item !== null)) return list ?? [];
   throw new Error(`[${scope.node.path}] ${prop}: must be a list of objects written out at synth, each with a \`name\``);
 }

@@ -16,7 +16,7 @@ function holdsToken(value: unknown): boolean {
 
 /** Part of each node's name and of its machine's address, so it must never come out differently. */
 function generation({ version, machines }: Supply, path: string): string {
-  const template = snapshot(machines!.template);
+  const { template } = snapshot({ machines: { template: machines!.template } }, path).machines;
   if (template === undefined || Token.isUnresolved(version) || holdsToken(template)) {
     throw new Error(
       `[${path}] With "Replace", \`version\` and \`machines.template\` name the machines, so both must be literals that are known at synth.`,
@@ -35,7 +35,7 @@ export function describeNode(
   supply?: Supply,
 ): Entry {
   if (supply?.upgradeStrategy !== "Replace" || typeof supply.machines?.create !== "function") {
-    return { name: props.name, description: snapshot(props) as object, dependsOn };
+    return { name: props.name, description: snapshot(props, node.node.path), dependsOn };
   }
   const own = ["host", "machineId", "privateAddress"].filter((key) => key in props);
   if (own.length > 0) {
@@ -48,18 +48,24 @@ export function describeNode(
   return {
     name,
     slot: props.name,
-    description: snapshot({
-      ...props,
-      ...machine,
-      machineId: machine.machineId ?? name,
-      name,
-      slot: props.name,
-    }) as object,
+    description: snapshot(
+      {
+        ...props,
+        ...machine,
+        machineId: machine.machineId ?? name,
+        name,
+        slot: props.name,
+      },
+      node.node.path,
+    ),
     dependsOn: [...dependsOn, ...more],
   };
 }
 
 /** `machines` holds a function, so the description keeps only whether it was given as it should be. */
-export function describeSupply<T extends ReplaceProps>({ machines, ...props }: T): object {
-  return snapshot({ ...props, machines: machines && typeof machines.create === "function" }) as object;
+export function describeSupply<T extends ReplaceProps>({ machines, ...props }: T, scope?: Construct): object {
+  return snapshot(
+    { ...props, machines: machines && typeof machines.create === "function" },
+    scope?.node.path ?? "K3sCluster",
+  );
 }

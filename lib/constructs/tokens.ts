@@ -1,4 +1,7 @@
 import { Token, Tokenization } from "cdktf";
+import { Construct } from "constructs";
+import { excessIn } from "../spec/limits";
+import { type Path, placeOf } from "../spec/problems";
 
 /** Whether a value of a snapshot holds a Terraform token. */
 export function isToken(value: unknown): boolean {
@@ -6,22 +9,36 @@ export function isToken(value: unknown): boolean {
   return typeof value === "string" && Token.isUnresolved(value);
 }
 
-/** A copy of props as plain data, with each kind of token as a string token and no `undefined` fields. */
-export function snapshot(value: unknown): unknown {
-  if (typeof value === "string" || value === null || value === undefined) return value;
-  if (Array.isArray(value)) {
-    const [list] = value.length === 1 ? Tokenization.reverse(value) : [];
-    return list ? [Token.asString(list)] : value.map(snapshot);
-  }
-  if (Token.isUnresolved(value)) return Token.asString(value);
-  if (typeof value !== "object") return value;
-  const fields = Object.entries(value).filter(([, field]) => field !== undefined);
-  return Object.fromEntries(fields.map(([key, field]) => [key, snapshot(field)]));
+/**
+ * A copy of props as plain data, with each kind of token as a string token and no `undefined` fields.
+ * `owner` names their construct in a refusal.
+ */
+export function snapshot<T extends object>(props: T, owner: string): T {
+  const refuse = (path: Path, message: string): never => {
+    throw new Error(`[${owner}] ${placeOf(props, path)}: ${message}`);
+  };
+  const excess = excessIn(props, (value) => Tokenization.isResolvable(value) || Construct.isConstruct(value));
+  if (excess) refuse(excess.path, excess.message);
+
+  const copy = (value: unknown, path: Path): unknown => {
+    if (typeof value === "string" || value === null || value === undefined) return value;
+    if (Array.isArray(value)) {
+      const [list] = value.length === 1 ? Tokenization.reverse(value) : [];
+      return list ? [Token.asString(list)] : value.map((item, i) => copy(item, [...path, i]));
+    }
+    if (Token.isUnresolved(value)) return Token.asString(value);
+    if (typeof value !== "object") return value;
+    if (Construct.isConstruct(value))
+      refuse(path, "is a construct; pass one of its values, such as `.id` or `.stringValue`");
+    const fields = Object.entries(value).filter(([, field]) => field !== undefined);
+    return Object.fromEntries(fields.map(([key, field]) => [key, copy(field, [...path, key])]));
+  };
+  return copy(props, []) as T;
 }
 
 /** Literal text for a Terraform template, where `${` and `%{` would start an expression. */
 export function escapeTemplate(text: string): string {
-  return text.replace(/[$%]+(?=\{|$)/g, (signs) => `\${"${signs}"}`);
+  return text.replace(/(?<![$%])[$%]+(?=\{|$)/g, (signs) => `\${"${signs}"}`);
 }
 
 /** JSON in which nothing is left for Terraform to interpret or to normalize. */

@@ -1,26 +1,44 @@
-import { resolveNodes } from "../spec/cluster";
+import { type NodeSpec, resolveNodes } from "../spec/cluster";
 import type { Description } from "../spec/description";
+import { keyMeantBy } from "./config-keys";
 import { isToken } from "./tokens";
+
+function unsetOrder({ sequential, servers }: Description): string[] {
+  if (sequential !== undefined || servers.length < 2) return [];
+  return [
+    "`sequential` is not set, so a change restarts all servers at once and the API goes down. " +
+      "Set `sequential: true` to change one node at a time, or `sequential: false` to accept that.",
+  ];
+}
+
+function unmarkedMachines(nodes: readonly NodeSpec[]): string[] {
+  const names = nodes.filter((node) => isToken(node.host) && node.machineId === undefined).map((node) => node.name);
+  if (names.length === 0) return [];
+  const more = names.length > 5 ? ` and ${names.length - 5} more` : "";
+  return [
+    `The hosts of ${names.slice(0, 5).join(", ")}${more} come from Terraform but have no ` +
+      "`machineId`, so nothing stops Terraform from replacing all of their machines at once. Set it to the machine's id.",
+  ];
+}
+
+function misspeltKeys(nodes: readonly NodeSpec[]): string[] {
+  return [...new Set(nodes.flatMap((node) => Object.keys(node.config)))].flatMap((key) => {
+    const meant = keyMeantBy(key);
+    if (meant === undefined) return [];
+    return `The config key "${key}" is not known; did you mean "${meant}"? It is passed on as it is, and k3s ignores a key that it lacks, or refuses to start.`;
+  });
+}
+
+function unkeptToken({ datastore, token }: Description & { token?: unknown }): string[] {
+  if (typeof datastore !== "object" || token !== undefined) return [];
+  return [
+    "`datastore.endpoint` is set and `token` is not. k3s encrypts the cluster's keys in the datastore with the token, " +
+      "so once all servers are lost, the datastore cannot be used again. Set `token`, and keep a copy with your backups.",
+  ];
+}
 
 /** What is allowed, but probably not meant. */
 export function warningsFor(cluster: Description): string[] {
-  const warnings: string[] = [];
-  if (cluster.sequential === undefined && cluster.servers.length > 1) {
-    warnings.push(
-      "`sequential` is not set, so a change restarts all servers at once and the API goes down. " +
-        "Set `sequential: true` to change one node at a time, or `sequential: false` to accept that.",
-    );
-  }
-  const unmarked = resolveNodes(cluster).filter((node) => isToken(node.host) && node.machineId === undefined);
-  if (unmarked.length > 0) {
-    const more = unmarked.length > 5 ? ` and ${unmarked.length - 5} more` : "";
-    warnings.push(
-      `The hosts of ${unmarked
-        .slice(0, 5)
-        .map((node) => node.name)
-        .join(", ")}${more} come from Terraform but have no ` +
-        "`machineId`, so nothing stops Terraform from replacing all of their machines at once. Set it to the machine's id.",
-    );
-  }
-  return warnings;
+  const nodes = resolveNodes(cluster);
+  return [...unsetOrder(cluster), ...unmarkedMachines(nodes), ...misspeltKeys(nodes), ...unkeptToken(cluster)];
 }

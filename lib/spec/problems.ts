@@ -2,6 +2,7 @@ import type { z } from "zod";
 import { SECRET_KEYS } from "./config";
 import { conflictsIn } from "./conflicts";
 import { type Description, descriptionSchema } from "./description";
+import { sizeProblems } from "./limits";
 
 export type Path = readonly PropertyKey[];
 
@@ -37,18 +38,31 @@ const MAPS: readonly PropertyKey[] = [
   "labels",
   "annotations",
   "manifests",
+  "files",
 ];
+/** Props whose keys are the user's own at every depth. */
+const FREE_FORM: readonly PropertyKey[] = ["registries"];
+
+/** No value in or under these is ever repeated. */
+const SECRET_PROPS: readonly string[] = ["env", "manifests", "datastore", "registries", "files", "hooks"];
+const SECRET_WORDS = /token|secret|password|passphrase|datastore-endpoint/i;
+const SECRET_TEXT = /PRIVATE KEY|:[^/]*@|:\/\/[^/]*@|(token|secret|password)\S{0,20}=/i;
+/** The only values under `ssh` that are repeated. */
+const PLAIN_SSH_PROPS: readonly string[] = ["port", "connectTimeoutSeconds"];
 
 function valueAt(root: unknown, path: Path): unknown {
   return path.reduce<unknown>((value, key) => (value as Record<PropertyKey, unknown> | undefined)?.[key], root);
 }
 
 function misplacedTokens(value: unknown, path: Path, isToken: IsToken): Problem[] {
+  // The schema passes over this key, which would lose its value.
+  if (path.at(-1) === "__proto__") return [{ path, message: "cannot be a key; rename it", hideValue: true }];
   if (typeof value === "object" && value !== null) {
     const entries = Array.isArray(value) ? [...value.entries()] : Object.entries(value);
     return entries.flatMap(([key, child]) => misplacedTokens(child, [...path, key], isToken));
   }
-  const mustBeLiteral = LITERAL_PROPS.includes(path.at(-1)!) && !MAPS.includes(path.at(-2)!);
+  const mustBeLiteral =
+    LITERAL_PROPS.includes(path.at(-1)!) && !MAPS.includes(path.at(-2)!) && !FREE_FORM.includes(path[0]!);
   const message = "must be known at synth; use a literal, not a Terraform value";
   return mustBeLiteral && isToken(value) ? [{ path, message, hideValue: true }] : [];
 }
@@ -79,22 +93,44 @@ function fromIssue(issue: z.core.$ZodIssue, value: unknown, isToken: IsToken): P
   return [{ path, message: `must be ${kinds[issue.expected] ?? `a ${issue.expected}`}` }];
 }
 
-function render(root: unknown, { path, message, hideValue }: Problem): string {
-  const where = path.reduce<string>((prefix, key, depth) => {
-    if (typeof key !== "number") return prefix === "" ? String(key) : `${prefix}.${String(key)}`;
+function clip(text: string): string {
+  return text.length > 80 ? `${text.slice(0, 79)}…` : text;
+}
+
+/** A path as its author knows it, such as `agents[web-1].labels`. */
+export function placeOf(root: unknown, path: Path): string {
+  const place = path.reduce<string>((prefix, key, depth) => {
+    if (typeof key !== "number") {
+      // Where a key was meant, `NAME=value` or a file's content may stand.
+      const shown = clip(
+        String(key)
+          .replace(/([=\n]|:\/\/(?=[^/]*@))[^]*/, "$1…")
+          .replace(/\p{Cc}/gu, " "),
+      );
+      return prefix === "" ? shown : `${prefix}.${shown}`;
+    }
     const name = valueAt(root, [...path.slice(0, depth + 1), "name"]);
-    return typeof name === "string" && /^[\w.-]+$/.test(name) ? `${prefix}[${name}]` : `${prefix}[${key}]`;
+    return typeof name === "string" && /^[\w.-]{1,80}$/.test(name) ? `${prefix}[${name}]` : `${prefix}[${key}]`;
   }, "");
+  return place || "the cluster";
+}
+
+function maybeSecret(path: Path, value: unknown): boolean {
+  const keys = path.map(String);
+  return (
+    keys.some((key) => SECRET_PROPS.includes(key) || SECRET_KEYS.includes(key) || SECRET_WORDS.test(key)) ||
+    (keys.includes("ssh") && !PLAIN_SSH_PROPS.includes(keys.at(-1)!)) ||
+    [value].flat().some((item) => typeof item === "object" && item !== null) ||
+    [value].flat().some((item) => typeof item === "string" && SECRET_TEXT.test(item.slice(0, 4096)))
+  );
+}
+
+function render(root: unknown, { path, message, hideValue }: Problem): string {
+  const where = placeOf(root, path);
   const value = valueAt(root, path);
-  const shown = JSON.stringify(value) as string | undefined;
-  const maybeSecret =
-    path.includes("env") ||
-    path.includes("manifests") ||
-    path.some((key) => SECRET_KEYS.includes(String(key))) ||
-    (typeof value === "object" && value !== null && !Array.isArray(value)) ||
-    /PRIVATE KEY|:\/\/[^/]*@/.test(shown ?? "");
-  if (hideValue || maybeSecret || shown === undefined) return `${where}: ${message}`;
-  return `${where}: ${shown.length > 80 ? `${shown.slice(0, 79)}…` : shown} ${message}`;
+  if (hideValue || maybeSecret(path, value)) return `${where}: ${message}`;
+  const shown = JSON.stringify(value, (_, item: unknown) => (typeof item === "bigint" ? String(item) : item));
+  return shown === undefined ? `${where}: ${message}` : `${where}: ${clip(shown)} ${message}`;
 }
 
 /**
@@ -110,7 +146,9 @@ export function problemsIn(description: unknown, isToken?: IsToken): string[] {
   const problems = issues.flatMap((issue) => fromIssue(issue, valueAt(description, issue.path), deferred));
   // Rules across props read the description by its shape, so they wait until the shape is right.
   const misshapen = problems.some(({ path }) => isStructural(path, description));
+  const tooLarge = misshapen || !isToken ? [] : sizeProblems(description as Description);
   return [
+    ...tooLarge,
     ...misplacedTokens(description, [], deferred),
     ...problems,
     ...(misshapen ? [] : conflictsIn(description as Description, isToken)),

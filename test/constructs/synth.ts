@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { TerraformStack, Testing } from "cdktf";
 import { K3sCluster } from "../../lib";
 
@@ -32,3 +33,6 @@ export const linksOf = (json) =>
     step.depends_on.map((address) => address.replace(/^null_resource\.prod_(node_|pool_)?/, "")),
   );
 export const triggersOf = (json) => mapSteps(json, (step) => step.triggers);
+
+/** Text that hardly compresses, and is the same each time. */
+export const noise = (length) => createHash("shake256", { outputLength: length }).digest("base64").slice(0, length);

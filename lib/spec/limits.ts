@@ -1,0 +1,80 @@
+import { gzipSync } from "node:zlib";
+import type { Description } from "./description";
+import type { Path, Problem } from "./problems";
+
+// Each limit is far above real use. docs/repos.md lists them.
+
+/** The most that Kubernetes supports. */
+export const MAX_NODES = 5000;
+/** Every node's stored input lists all servers. */
+export const MAX_SERVERS = 50;
+export const MAX_DEPTH = 64;
+/** An object that is used twice counts twice, so a few shared ones cannot stand for more than memory holds. */
+export const MAX_VALUES = 1_000_000;
+export const MAX_TEXT_BYTES = 4 * 2 ** 20;
+/** Linux limits one environment variable, with its name, to 128 KiB. */
+export const MAX_INPUT_BYTES = 128 * 1024 - 64;
+/** A removal gets this hook in one variable too, and not compressed. */
+const MAX_REMOVAL_HOOK_BYTES = 64 * 1024;
+
+export const TOO_MANY_NODES = `has more than the ${MAX_NODES} nodes that Kubernetes supports; make several clusters`;
+export const INPUT_ADVICE =
+  'Pass large manifests and files as { file: "path" }, which is read at deploy, and put what nodes share on their pool.';
+
+/**
+ * The first place at which props are too large or too deep to copy, if any. It goes no deeper than the limit.
+ * `isLeaf` tells the objects that stand for one value.
+ */
+export function excessIn(root: unknown, isLeaf: (value: object) => boolean): Problem | undefined {
+  let count = 0;
+  const ancestors: object[] = [];
+  const visit = (value: unknown, path: Path): Problem | undefined => {
+    if (++count > MAX_VALUES) return { path: path.slice(0, 1), message: `holds more than ${MAX_VALUES} values` };
+    if (typeof value === "string" && Buffer.byteLength(value) > MAX_TEXT_BYTES) {
+      return { path, message: `is longer than ${MAX_TEXT_BYTES / 2 ** 20} MiB. ${INPUT_ADVICE}` };
+    }
+    if (typeof value !== "object" || value === null || isLeaf(value)) return undefined;
+    if (ancestors.includes(value)) return { path, message: "holds itself; pass plain data with no cycle" };
+    if (path.length >= MAX_DEPTH) {
+      return { path: path.slice(0, 3), message: `is nested more than ${MAX_DEPTH} levels deep; flatten it` };
+    }
+    ancestors.push(value);
+    for (const [key, child] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
+      const problem = visit(child, [...path, key]);
+      if (problem) return problem;
+    }
+    ancestors.pop();
+    return undefined;
+  };
+  return visit(root, []);
+}
+
+/** JSON as the constructs write it, with all but ASCII escaped. Only its size is of use. */
+function asSent(value: unknown): string {
+  return JSON.stringify(value).replace(
+    /[^\x20-\x7e]/g,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** The limits that a whole description can pass. Terraform checks the input's size again once it knows all values. */
+export function sizeProblems(cluster: Description): Problem[] {
+  const { servers, agents, agentPools } = cluster;
+  const nodes = [...servers, ...agents, ...agentPools.flatMap((pool) => pool.agents)];
+  if (nodes.length > MAX_NODES) return [{ path: [], message: TOO_MANY_NODES }];
+  const problems: Problem[] = [];
+  if (servers.length > MAX_SERVERS) {
+    problems.push({ path: ["servers"], message: `must be at most ${MAX_SERVERS}; make the others agents` });
+  }
+  const hooks = [cluster, ...agentPools, ...nodes].map((layer) => layer.hooks?.beforeUninstall ?? "");
+  if (hooks.some((hook) => asSent(hook).length > MAX_REMOVAL_HOOK_BYTES)) {
+    const message = `has a \`beforeUninstall\` hook of more than ${MAX_REMOVAL_HOOK_BYTES / 1024} KiB; put the script in \`files\` and call it`;
+    problems.push({ path: [], message });
+  }
+  const bytes = gzipSync(asSent(cluster)).toString("base64").length;
+  if (bytes > MAX_INPUT_BYTES) {
+    const message = `takes ${Math.ceil(bytes / 1024)} KiB when compressed, and Terraform can hand on only 128 KiB. ${INPUT_ADVICE}`;
+    problems.push({ path: [], message });
+  }
+  return problems;
+}
