@@ -15,7 +15,9 @@ export function synth(props = {}, after = undefined) {
   const stack = new TerraformStack(Testing.app(), "main");
   const cluster = new K3sCluster(stack, "prod", { ...BASE, ...(typeof props === "function" ? props(stack) : props) });
   after?.(cluster, stack);
-  return JSON.parse(Testing.synth(stack, true));
+  // Testing.synth would take minutes over a large pool.
+  stack.runAllValidations();
+  return JSON.parse(JSON.stringify(stack.toTerraform()), (key, value) => (key === "//" ? undefined : value));
 }
 
 /** The steps, by the name after "prod_node_" or "prod_pool_". */
