@@ -1,19 +1,16 @@
 import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, describe, expect, test } from "vitest";
-import { outsideLab, startHosts } from "../lab";
+import { startHosts } from "../lab";
 import { Api, isReady } from "./support/api";
+import { npm, pack, REPO } from "./support/package";
 import { labProps, start, succeeds } from "./support/project";
 
-const REPO = resolve(__dirname, "../..");
 const scratch = mkdtempSync(join(tmpdir(), "k3s-package-"));
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));
-
-const npm = (cwd, ...args) =>
-  succeeds(start(outsideLab(["npm", "--prefer-offline", "--loglevel=error", ...args]), cwd));
 
 /** The working tree as a repository of its own, with nothing built. */
 function commitSources() {
@@ -34,8 +31,7 @@ function commitSources() {
 }
 
 const SOURCES = {
-  "npm pack": async () =>
-    join(scratch, (await npm(REPO, "pack", "--silent", "--pack-destination", scratch)).trim().split("\n").at(-1)),
+  "npm pack": () => pack(scratch),
   "a git URL": async () => `git+${pathToFileURL(commitSources())}`,
 };
 

@@ -2,6 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
@@ -50,4 +51,14 @@ chmodSync("dist/cli.cjs", 0o755);
 if (withTypes) {
   const tsc = createRequire(import.meta.url).resolve("typescript/bin/tsc");
   execFileSync(process.execPath, [tsc, "-p", "test/tooling/tsconfig.types.json"], { stdio: "inherit" });
+  // tsc writes types for the inner modules too. Only those that the public ones import are kept.
+  const needed = new Set([resolve("dist/index.d.ts")]);
+  for (const file of needed) {
+    for (const [, path] of readFileSync(file, "utf8").matchAll(/(?:from |import\()"(\.[^"]*)"/g)) {
+      needed.add(resolve(file, "..", `${path}.d.ts`));
+    }
+  }
+  for (const file of readdirSync("dist", { recursive: true }).map((path) => resolve("dist", path))) {
+    if (file.endsWith(".d.ts") && !needed.has(file)) rmSync(file);
+  }
 }
