@@ -1,5 +1,5 @@
 // Servers and a pool that move to new machines for each new version or image.
-// `cloud_server` stands for your provider's resource: put that in its place.
+// `terraform_data` stands for your provider's resource: put that in its place.
 import { App, TerraformResource, TerraformStack } from "cdktf";
 import { K3sCluster, type MachineOptions } from "cdktf-k3s";
 
@@ -9,9 +9,9 @@ function machines(template: { image: string; size: string }): MachineOptions {
   return {
     template,
     create: (scope, name) => {
-      const server = new TerraformResource(scope, "server", { terraformResourceType: "cloud_server" });
-      for (const [key, value] of Object.entries({ name, ...template })) server.addOverride(key, value);
-      return { host: server.getStringAttribute("ipv4_address"), machineId: server.getStringAttribute("id") };
+      const server = new TerraformResource(scope, "server", { terraformResourceType: "terraform_data" });
+      server.addOverride("input", { name, ...template, address: `${name}.example.com` });
+      return { host: server.getStringAttribute("output.address"), machineId: server.getStringAttribute("id") };
     },
   };
 }
