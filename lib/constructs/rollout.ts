@@ -1,6 +1,7 @@
 import { inheritedBy } from "../spec/cluster";
 import type { Blocks } from "./blocks";
 import { digest } from "./digests";
+import { inputFits } from "./input-limit";
 import { stepOrder } from "./order";
 import { nodeTriggers, poolTriggers, type Triggers } from "./triggers";
 
@@ -39,6 +40,7 @@ export function addRollout(blocks: Blocks): void {
       ...(description.token === undefined ? {} : { token: digest(blocks, description.token) }),
     },
     depends_on: [addresses.membership, addresses.slots, addresses.marker],
+    lifecycle: { precondition: [inputFits(blocks.id)] },
     ...blocks.runWithInput("preflight"),
   });
   resources.set(addresses.bootstrap, { depends_on: [addresses.preflight], ...blocks.runWithInput("bootstrap") });

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { Token } from "cdktf";
 import { Construct } from "constructs";
+import { dependablesIn } from "./dependencies";
 import type { K3sNodeProps, K3sSlotProps, ReplaceProps } from "./props";
 import type { Entry } from "./roster";
 import { isToken, snapshot, Templates } from "./tokens";
@@ -58,7 +59,7 @@ export function describeNode(
       },
       node.node.path,
     ),
-    dependsOn: [...dependsOn, ...more],
+    dependsOn: [...dependablesIn(node, dependsOn), ...dependablesIn(node, more)],
   };
 }
 

@@ -1,7 +1,8 @@
 import { Token, Tokenization } from "cdktf";
 import { Construct } from "constructs";
 import { excessIn } from "../spec/limits";
-import { type Path, placeOf } from "../spec/problems";
+import { placeOf } from "../spec/problem-text";
+import type { Path } from "../spec/problems";
 
 /** Whether a value of a snapshot holds a Terraform token. */
 export function isToken(value: unknown): boolean {
@@ -23,7 +24,7 @@ export function snapshot<T extends object>(props: T, owner: string): T {
   const copy = (value: unknown, path: Path): unknown => {
     if (typeof value === "string" || value === null || value === undefined) return value;
     if (Array.isArray(value)) {
-      const [list] = value.length === 1 ? Tokenization.reverse(value) : [];
+      const [list] = value.length === 1 && Token.isUnresolved(value) ? Tokenization.reverse(value) : [];
       return list ? [Token.asString(list)] : value.map((item, i) => copy(item, [...path, i]));
     }
     if (Token.isUnresolved(value)) return Token.asString(value);

@@ -29,7 +29,7 @@ function misspeltKeys(nodes: readonly NodeSpec[]): string[] {
   });
 }
 
-function unkeptToken({ datastore, token }: Description & { token?: unknown }): string[] {
+function unkeptToken({ datastore, token }: Description): string[] {
   if (typeof datastore !== "object" || token !== undefined) return [];
   return [
     "`datastore.endpoint` is set and `token` is not. k3s encrypts the cluster's keys in the datastore with the token, " +

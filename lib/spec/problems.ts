@@ -1,8 +1,8 @@
 import type { z } from "zod";
-import { SECRET_KEYS } from "./config";
 import { conflictsIn } from "./conflicts";
 import { type Description, descriptionSchema } from "./description";
 import { sizeProblems } from "./limits";
+import { render, valueAt } from "./problem-text";
 
 export type Path = readonly PropertyKey[];
 
@@ -43,17 +43,6 @@ const MAPS: readonly PropertyKey[] = [
 /** Props whose keys are the user's own at every depth. */
 const FREE_FORM: readonly PropertyKey[] = ["registries"];
 
-/** No value in or under these is ever repeated. */
-const SECRET_PROPS: readonly string[] = ["env", "manifests", "datastore", "registries", "files", "hooks"];
-const SECRET_WORDS = /token|secret|password|passphrase|datastore-endpoint/i;
-const SECRET_TEXT = /PRIVATE KEY|:[^/]*@|:\/\/[^/]*@|(token|secret|password)\S{0,20}=/i;
-/** The only values under `ssh` that are repeated. */
-const PLAIN_SSH_PROPS: readonly string[] = ["port", "connectTimeoutSeconds"];
-
-function valueAt(root: unknown, path: Path): unknown {
-  return path.reduce<unknown>((value, key) => (value as Record<PropertyKey, unknown> | undefined)?.[key], root);
-}
-
 function misplacedTokens(value: unknown, path: Path, isToken: IsToken): Problem[] {
   // The schema passes over this key, which would lose its value.
   if (path.at(-1) === "__proto__") return [{ path, message: "cannot be a key; rename it", hideValue: true }];
@@ -67,6 +56,10 @@ function misplacedTokens(value: unknown, path: Path, isToken: IsToken): Problem[
   return mustBeLiteral && isToken(value) ? [{ path, message, hideValue: true }] : [];
 }
 
+function wantsMany(issue: z.core.$ZodIssue): boolean {
+  return issue.code === "invalid_type" && ["object", "record", "array"].includes(issue.expected);
+}
+
 function fromIssue(issue: z.core.$ZodIssue, value: unknown, isToken: IsToken): Problem[] {
   const { path } = issue;
   if (issue.code === "unrecognized_keys") {
@@ -77,10 +70,9 @@ function fromIssue(issue: z.core.$ZodIssue, value: unknown, isToken: IsToken): P
     }));
   }
   if (issue.code === "invalid_key") return [{ path, message: `the key ${issue.issues[0]!.message}`, hideValue: true }];
-  const wantsMany = issue.code === "invalid_type" && ["object", "record", "array"].includes(issue.expected);
   if (isToken(value)) {
     const message = "must be written out; only single values in it can be Terraform values";
-    return wantsMany ? [{ path, message, hideValue: true }] : [];
+    return wantsMany(issue) ? [{ path, message, hideValue: true }] : [];
   }
   if (value === undefined) return [{ path, message: "is required" }];
   if (issue.code !== "invalid_type") return [{ path, message: issue.message }];
@@ -91,46 +83,6 @@ function fromIssue(issue: z.core.$ZodIssue, value: unknown, isToken: IsToken): P
     int: "a whole number",
   };
   return [{ path, message: `must be ${kinds[issue.expected] ?? `a ${issue.expected}`}` }];
-}
-
-function clip(text: string): string {
-  return text.length > 80 ? `${text.slice(0, 79)}…` : text;
-}
-
-/** A path as its author knows it, such as `agents[web-1].labels`. */
-export function placeOf(root: unknown, path: Path): string {
-  const place = path.reduce<string>((prefix, key, depth) => {
-    if (typeof key !== "number") {
-      // Where a key was meant, `NAME=value` or a file's content may stand.
-      const shown = clip(
-        String(key)
-          .replace(/([=\n]|:\/\/(?=[^/]*@))[^]*/, "$1…")
-          .replace(/\p{Cc}/gu, " "),
-      );
-      return prefix === "" ? shown : `${prefix}.${shown}`;
-    }
-    const name = valueAt(root, [...path.slice(0, depth + 1), "name"]);
-    return typeof name === "string" && /^[\w.-]{1,80}$/.test(name) ? `${prefix}[${name}]` : `${prefix}[${key}]`;
-  }, "");
-  return place || "the cluster";
-}
-
-function maybeSecret(path: Path, value: unknown): boolean {
-  const keys = path.map(String);
-  return (
-    keys.some((key) => SECRET_PROPS.includes(key) || SECRET_KEYS.includes(key) || SECRET_WORDS.test(key)) ||
-    (keys.includes("ssh") && !PLAIN_SSH_PROPS.includes(keys.at(-1)!)) ||
-    [value].flat().some((item) => typeof item === "object" && item !== null) ||
-    [value].flat().some((item) => typeof item === "string" && SECRET_TEXT.test(item.slice(0, 4096)))
-  );
-}
-
-function render(root: unknown, { path, message, hideValue }: Problem): string {
-  const where = placeOf(root, path);
-  const value = valueAt(root, path);
-  if (hideValue || maybeSecret(path, value)) return `${where}: ${message}`;
-  const shown = JSON.stringify(value, (_, item: unknown) => (typeof item === "bigint" ? String(item) : item));
-  return shown === undefined ? `${where}: ${message}` : `${where}: ${clip(shown)} ${message}`;
 }
 
 /**
@@ -155,11 +107,13 @@ export function problemsIn(description: unknown, isToken?: IsToken): string[] {
   ].map((problem) => render(description, isToken ? problem : { ...problem, hideValue: true }));
 }
 
-/** A union reports its members' faults inside one issue. */
-function onlyTokensAreWrong(issue: z.core.$ZodIssue, root: unknown, isToken: IsToken): boolean {
+/** A union reports its members' faults inside one issue, and a member may be a union itself. */
+function onlyTokensAreWrong(issue: z.core.$ZodIssue, parent: unknown, isToken: IsToken): boolean {
   if (issue.code !== "invalid_union") return false;
-  const isDeferred = ({ path }: z.core.$ZodIssue): boolean =>
-    path.length > 0 && isToken(valueAt(root, [...issue.path, ...path]));
+  const value = valueAt(parent, issue.path);
+  const isDeferred = (fault: z.core.$ZodIssue): boolean =>
+    (fault.path.length > 0 && !wantsMany(fault) && isToken(valueAt(value, fault.path))) ||
+    onlyTokensAreWrong(fault, value, isToken);
   return issue.errors.some((faults) => faults.length > 0 && faults.every(isDeferred));
 }
 

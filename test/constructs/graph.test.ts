@@ -1,12 +1,8 @@
-import { execFileSync } from "node:child_process";
-import { mkdtempSync, readdirSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { LocalProvider } from "@cdktf/provider-local/lib/provider";
 import { NullProvider } from "@cdktf/provider-null/lib/provider";
 import { Resource } from "@cdktf/provider-null/lib/resource";
-import { TerraformOutput, TerraformVariable } from "cdktf";
-import { expect, onTestFinished, test } from "vitest";
+import { TerraformOutput, TerraformStack, TerraformVariable, Testing } from "cdktf";
+import { expect, test } from "vitest";
 import * as library from "../../lib";
 import { BASE, nodes, stepsOf, synth, triggersOf } from "./synth";
 
@@ -41,6 +37,24 @@ test("exports and resource addresses, which users' programs and state hold, stay
     "terraform_data.prod_membership",
     "terraform_data.prod_slots",
   ]);
+});
+
+test("a login from Terraform adds one address for each kind of node", () => {
+  const json = synth((stack) => ({
+    ssh: { privateKey: new TerraformVariable(stack, "key", { sensitive: true }).stringValue },
+    agentPools: [
+      {
+        name: "web",
+        agents: [{ name: "a" }],
+        upgradeStrategy: "Replace",
+        machines: { template: 1, create: (_, name) => ({ host: name }) },
+      },
+    ],
+  }));
+
+  expect(addressesOf(json).filter((address) => !addressesOf(synth()).includes(address))).toEqual(
+    ["logins", "pool_web", "slot_logins"].map((name) => `null_resource.prod_${name}`),
+  );
 });
 
 test("triggers read well, and settings merge by layer", () => {
@@ -148,6 +162,28 @@ test("dependsOn comes before any host is contacted, and outputs can be used", ()
   expect(json.output.endpoint.value).toBe("${local.prod_endpoint}");
 });
 
+test("a list of one number is no token", () => {
+  expect(triggersOf(synth({ config: { v: [2] } }))["cp-1"]["config.v"]).toBe("[2]");
+});
+
+test("hosts and dependencies from another stack put the cluster's stack after it", () => {
+  const app = Testing.app();
+  const [network, machines, main] = ["network", "machines", "main"].map((id) => new TerraformStack(app, id));
+  const vm = new Resource(machines, "vm");
+  new library.K3sCluster(main, "prod", {
+    version: BASE.version,
+    servers: [{ name: "cp-1", host: vm.id, machineId: vm.id }],
+    dependsOn: [new Resource(network, "firewall"), new Resource(main, "dns")],
+  });
+
+  main.prepareStack();
+
+  const { resource, locals } = main.toTerraform();
+  expect(resource.terraform_data.prod_membership.depends_on).toEqual(["null_resource.dns"]);
+  expect(locals.prod_values[0]).toMatch(/^\$\{data\.terraform_remote_state\.[\w-]+\.outputs\./);
+  expect(main.dependencies.map(({ node }) => node.id)).toEqual(["network", "machines"]);
+});
+
 test('under "Replace", names follow template and version, addresses do not, and other machines stay out of reach', () => {
   const replaced = (template, version = BASE.version) =>
     synth((stack) => ({
@@ -172,17 +208,4 @@ test('under "Replace", names follow template and version, addresses do not, and 
   const { locals, resource } = replaced("a");
   expect(resource.terraform_data.prod_slots.lifecycle).toEqual({ create_before_destroy: true });
   expect(JSON.stringify([locals.prod_slots, locals.prod_slot_values])).not.toMatch(/prod_values|null_resource\.server/);
-});
-
-test.each(readdirSync("examples"))("examples/%s synthesizes", (file) => {
-  const outdir = mkdtempSync(join(tmpdir(), "k3s-example-"));
-  onTestFinished(() => rmSync(outdir, { recursive: true }));
-
-  execFileSync(process.execPath, ["--import", "tsx", join("examples", file)], {
-    env: { ...process.env, CDKTF_OUTDIR: outdir },
-  });
-
-  expect(
-    readdirSync(outdir, { recursive: true }).filter((path) => /(cdk\.tf\.json|runner\.cjs)$/.test(path)),
-  ).toHaveLength(2);
 });

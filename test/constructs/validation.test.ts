@@ -104,6 +104,16 @@ test.each([
     [expect.stringContaining("web-1 come from Terraform but have no `machineId`")],
   ],
   [(stack) => agent({ host: token(stack), machineId: "a" }), []],
+  [
+    { serverConfig: { "tls-sans": ["a"] } },
+    [expect.stringContaining('"tls-sans" is not known; did you mean "tls-san"?')],
+  ],
+  [{ config: { "kublet-args": ["a"] } }, [expect.stringContaining('did you mean "kubelet-arg"?')]],
+  [agent({ config: { debgu: true } }), [expect.stringContaining('did you mean "debug"?')]],
+  [{ config: { "a-key-of-next-year": 1, v: 2, "node-external-dns": "a" } }, []],
+  [{ serverConfig: { "disable-api-server": false, "no-deploy": "a", "kube-controller-arg": ["a"] } }, []],
+  [{ datastore: { endpoint: { env: "DB" } } }, [expect.stringContaining("once all servers are lost")]],
+  [{ datastore: { endpoint: { env: "DB" } }, token: { env: "TOKEN" } }, []],
 ])("warnings, case %#", (props, warnings) => {
   let cluster;
   synth(props, (made) => (cluster = made));
