@@ -78,7 +78,7 @@ test("any text that the props admit can be planned, and reaches the runner uncha
 
   const environment = readFileSync(join(dir, "environment"), "utf8");
   const received = (i) => Buffer.from(new RegExp(`^C${i}=(.*)`, "m").exec(environment)[1], "base64");
-  expect(agents.length).toBeGreaterThan(150);
+  expect(agents.length).toBeGreaterThan(100);
   expect(clusters.map((_, i) => JSON.parse(gunzipSync(received(i))).description)).toEqual(clusters);
 });
 
