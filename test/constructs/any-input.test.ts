@@ -28,7 +28,7 @@ const PLACES = {
 };
 
 // e2e/text.test.ts takes the same texts through Terraform.
-test.each(Object.keys(PLACES))("any text as a %s is handed on unchanged, or refused with its cause", (place) => {
+test.each(Object.keys(PLACES))("%s: any text is handed on unchanged, or refused with its cause", (place) => {
   fc.assert(
     fc.property(anyText, (text) => {
       const props = PLACES[place](text);

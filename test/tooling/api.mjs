@@ -48,7 +48,7 @@ export function readApi() {
           const name = prefix + member.name.text;
           const call = ts.isMethodDeclaration(member) ? `(${member.parameters.map(codeOf).join(", ")}) => ` : "";
           const type = call + codeOf(member.type);
-          const own = { name, type, isOptional: Boolean(member.questionToken), ...docOf(member) };
+          const own = { name, node: member, type, isOptional: Boolean(member.questionToken), ...docOf(member) };
           return [own, ...membersIn(member.type, `${name}.`)];
         });
     }
@@ -79,43 +79,51 @@ function table(head, rows) {
   return [head, head.map(() => "---"), ...rows].map(line).join("\n");
 }
 
-function section({ name, isClass, text, code, members }, names) {
-  const typeOf = ({ type }) => {
-    const linked = [...new Set(type.match(/\w+/g))].filter((word) => names.includes(word));
-    return linked.length === 1 ? `[\`${type}\`](#${linked[0].toLowerCase()})` : `\`${type}\``;
-  };
-  const defaultOf = ({ isOptional, byDefault = "- none" }) => {
-    if (!isOptional) return "**required**";
-    return byDefault.startsWith("- ") ? byDefault.slice(2) : `\`${byDefault}\``;
-  };
+const link = (text, name) => `[${text}](#${name.toLowerCase()})`;
+
+/** A row's cells, by column. `items` are the exports that a type can name. */
+function rowOf(member, owner, items) {
+  const { type, text, isOptional, byDefault = "- none" } = member;
+  const Name = `\`${member.name}\``;
   // All keys of the config take the same kinds of value, and their defaults are k3s's.
-  const isConfig = name === "K3sConfig";
-  const usual = ({ type }) =>
-    type
-      .match(/"[^"]*"/g)
-      ?.map((value) => `\`${value}\``)
-      .join(", ") ?? "";
-  const columns = {
-    Name: (member) => `\`${member.name}\``,
-    ...(isConfig ? { "Usual values": usual } : { Type: typeOf }),
-    ...(isClass || isConfig ? {} : { Default: defaultOf }),
-    Description: (member) => member.text,
-  };
-  // The fields of an inline type are in its prop's row already.
-  const described = members.filter((member) => !member.name.includes(".") || member.text);
-  const rows = described.map((member) => Object.values(columns).map((cell) => cell(member)));
-  return [`## ${name}`, code && !isConfig && `\`${code}\``, text, rows.length > 0 && table(Object.keys(columns), rows)];
+  if (owner.name === "K3sConfig") {
+    const usual = type.match(/"[^"]*"/g)?.map((value) => `\`${value.slice(1, -1)}\``);
+    return { Name, Description: usual ? `${text} Usual values: ${usual.join(", ")}.` : text };
+  }
+  const words = type.match(/\w+/g);
+  const named = items.find(({ name }) => name !== "Reference" && words.includes(name));
+  const Type = named ? link(`\`${type}\``, named.name) : `\`${type}\``;
+  const Description = text || (named?.text.split(/(?<=\.) /)[0] ?? "");
+  if (owner.isClass || owner.code) return { Name, Type, Description };
+  const given = byDefault.startsWith("- ") ? byDefault.slice(2) : `\`${byDefault}\``;
+  return { Name, Type, Default: isOptional ? given : "**required**", Description };
+}
+
+function section(item, items) {
+  const { name, text, code } = item;
+  // The fields of an inline type are in its prop's row already, and a prop that several types share has one row.
+  const members = item.members.filter((member) => !member.name.includes(".") || member.text);
+  const homeOf = ({ node }) => items.find((other) => other.members.some((member) => member.node === node));
+  const shared = members.filter((member) => homeOf(member) !== item);
+  const rows = members.filter((member) => homeOf(member) === item).map((member) => rowOf(member, item, items));
+  const home = shared.length > 0 && homeOf(shared[0]).name;
+  return [
+    `## ${name}`,
+    code && name !== "K3sConfig" && `\`${code}\``,
+    text,
+    rows.length > 0 && table(Object.keys(rows[0]), rows.map(Object.values)),
+    home && `Also, as in ${link(home, home)}: ${shared.map((member) => `\`${member.name}\``).join(", ")}.`,
+  ];
 }
 
 export function renderApi(api) {
-  const rank = ({ name, isClass }) => (name.startsWith("K3sCluster") ? 0 : isClass ? 1 : name === "K3sConfig" ? 3 : 2);
-  const sorted = api.toSorted((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name, "en"));
-  const names = sorted.map(({ name }) => name);
+  const rank = ({ name }) => (name.startsWith("K3sCluster") ? 0 : name === "K3sConfig" ? 3 : /^K3s/.test(name) ? 1 : 2);
+  const items = api.toSorted((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name, "en"));
   const parts = [
     "# API reference",
     "`npm run api` writes this page from the doc comments in `lib/`. [Props and outputs](props.md) explains how they work together.",
-    names.map((name) => `[${name}](#${name.toLowerCase()})`).join(" · "),
-    ...sorted.flatMap((item) => section(item, names)),
+    items.map(({ name }) => link(name, name)).join(" · "),
+    ...items.flatMap((item) => section(item, items)),
   ];
   return `${parts.filter(Boolean).join("\n\n")}\n`;
 }
