@@ -23,6 +23,11 @@ export function readPassword(secret: Secret, projectDir: string, prop: string): 
   return password;
 }
 
+/** Spaces around a password may be meant, so they are kept, and pointed out when it is refused. */
+export function spacesIn(password: string): string {
+  return password === password.trim() ? "" : " (which begins or ends with white space)";
+}
+
 /** A key file that nobody asked for by a prop may be absent or unreadable. */
 function tryKeyFile(path: string, passphrase?: string): KeyReading {
   try {
@@ -114,7 +119,8 @@ export function credentialsFor(hop: Hop, projectDir: string): Credential[] {
     login[name] === undefined ? undefined : readPassword(login[name], projectDir, `${prop}.${name}`),
   );
   const own = namedKey(hop, login, prop, projectDir, passphrase);
-  const passwords = password === undefined ? [] : byPassword(hop.user, password, `${prop}.password`);
+  const passwords =
+    password === undefined ? [] : byPassword(hop.user, password, `${prop}.password${spacesIn(password)}`);
   if (own.length > 0) return [...own, ...passwords];
 
   const lent = namedKey(hop, lentKey, "ssh", projectDir, passphrase);

@@ -1,6 +1,7 @@
 import type { Client, ClientChannel } from "ssh2";
 import { Hopeless } from "../local/wait";
 import { openChannel } from "./channel";
+import { spacesIn } from "./credentials";
 import { ConnectionError, LoginRefused, LOST } from "./errors";
 import { type Script, sh } from "./quote";
 
@@ -61,7 +62,7 @@ export async function startAsRoot(client: Client, script: Script, password?: str
       if (prompts > 1) {
         finish(
           new SudoRefused(
-            "sudo did not accept the password. Check `ssh.sudoPassword`, which defaults to `ssh.password`.",
+            `sudo did not accept the password${spacesIn(password!)}. Check \`ssh.sudoPassword\`, which defaults to \`ssh.password\`.`,
           ),
         );
       } else if (prompts === 1 && !isAnswered) {

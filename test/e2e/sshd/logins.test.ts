@@ -86,7 +86,9 @@ describe("passwords", () => {
   test("a host that takes no password says what it asks for", async () => {
     await configureSshd("server-1", "PasswordAuthentication no\nKbdInteractiveAuthentication no");
 
-    await expect(whoIs(it.host(ssh))).rejects.toThrow("did not accept ssh.password; it asks for publickey");
+    await expect(whoIs(it.host(ssh))).rejects.toThrow(
+      "did not accept ssh.password (which begins or ends with white space); it asks for publickey",
+    );
   });
 });
 

@@ -46,9 +46,9 @@ test("a sudo that asks for a password is named at once", async () => {
 });
 
 test("a wrong sudo password is named, and is given once", async () => {
-  const host = it.host({ user: "guest", sudoPassword: "not the one" });
+  const host = it.host({ user: "guest", sudoPassword: `${PASSWORD} ` });
 
-  await expect(host.reach(600)).rejects.toThrow("sudo did not accept the password");
+  await expect(host.reach(600)).rejects.toThrow("sudo did not accept the password (which begins or ends with white");
   await expect(whoIs(host)).rejects.toThrow("sudo did not accept the password");
   const journal = await run("server-1", "journalctl --sync; journalctl -t sudo");
   expect(journal.match(/authentication failure/g)).toHaveLength(1);
