@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type AnyAuthMethod, type AuthHandlerMiddleware, Client, type ServerHostKeyAlgorithm } from "ssh2";
+import { Client, type ServerHostKeyAlgorithm } from "ssh2";
 import { Hopeless } from "../local/wait";
 import { typeOf } from "../spec/host-key";
-import { type Credential, credentialsFor } from "./credentials";
+import { credentialsFor } from "./credentials";
 import { ConnectionError, HostKeyChanged, locally, LoginRefused } from "./errors";
+import { offering } from "./offer";
 import type { Hop } from "./route";
 import { throughCommand, throughJump } from "./transport";
 import { KEY_TYPES, type Trust, trustFor } from "./trust";
@@ -34,37 +35,6 @@ const CAUSES: Readonly<Record<string, string>> = {
 function describe({ user, alias, hostName, port, isJump, via }: Hop): string {
   const address = `${user}@${alias}${hostName === alias ? "" : ` (${hostName})`} port ${port}`;
   return `${isJump ? "the jump host " : ""}${address}${via ? ` through ${via.alias}` : ""}`;
-}
-
-/** Offers each credential once, when the host says that it takes its kind. */
-function offering(
-  username: string,
-  credentials: readonly Credential[],
-  asksFirst: boolean,
-): { next: AuthHandlerMiddleware; refusal: () => string } {
-  const untried = [...credentials];
-  const tried = new Set<string>();
-  let taken: readonly string[] | undefined;
-  let last: AnyAuthMethod | undefined;
-  return {
-    next: (kinds, _, done) => {
-      // After an agent's keys, ssh2 does not pass on what the host takes.
-      taken = last?.type === "agent" ? undefined : (kinds ?? undefined);
-      if (asksFirst && !last) return done((last = { type: "none", username }));
-      const index = untried.findIndex(
-        ({ method: { type } }) => taken?.includes(type === "agent" ? "publickey" : type) ?? true,
-      );
-      const credential = index < 0 ? undefined : untried.splice(index, 1)[0]!;
-      if (credential) tried.add(credential.name);
-      done((last = credential?.method) ?? (false as never));
-    },
-    refusal: () => {
-      const unwanted = untried.filter(({ name }) => !tried.has(name)).map(({ name }) => name);
-      const names = [...new Set([...tried, ...unwanted])].join(" or ");
-      const isWrongKind = taken && (unwanted.length > 0 || !taken.includes(last?.type ?? "publickey"));
-      return `it did not accept ${names}${isWrongKind ? `; it asks for ${taken!.join(" or ")}` : ""}`;
-    },
-  };
 }
 
 function handshake(
