@@ -59,7 +59,7 @@ export class K3sCluster extends Construct {
   constructor(scope: Construct, id: string, { servers, agents, agentPools, dependsOn, ...props }: K3sClusterProps) {
     super(scope, id);
     const addresses = (this.addresses = new Addresses(clusterId(this)));
-    this.description = { ...describeSupply(props), servers: [], agents: [], agentPools: [] };
+    this.description = { ...describeSupply(props, this), servers: [], agents: [], agentPools: [] };
     this.runner = new TerraformAsset(this, "Runner", { path: RUNNER, assetHash: "current" });
     this.extend({ dependsOn });
 
