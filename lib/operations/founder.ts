@@ -6,8 +6,9 @@ import { isOn } from "../spec/config";
 import { compareVersions } from "../spec/version";
 import { writeFile } from "../ssh/quote";
 import type { Deploy } from "./deploy";
-import { faultInReaching, joinKeys } from "./node/join-keys";
+import { joinKeys } from "./node/join-keys";
 import { registrationTaints } from "./node/metadata";
+import { faultInReaching } from "./node/way-in";
 
 /** Earlier releases fetch the cluster's secrets again from a `server` that is new to them, and cannot start without it. */
 const IGNORES_SERVER_FROM = "v1.22.4+k3s1";

@@ -3,12 +3,10 @@ import { type KubeNode, nodePath } from "../../k3s/objects";
 import { readIdentity } from "../../k3s/tls";
 import { messageOf } from "../../local/failure";
 import { log } from "../../local/log";
-import { Hopeless } from "../../local/wait";
 import { apiUrl, splitAddress } from "../../spec/address";
 import type { NodeSpec } from "../../spec/cluster";
 import { effectiveValue, itemsOf } from "../../spec/config";
 import { hasSplitRole } from "../../spec/roles";
-import type { Host } from "../../ssh/host";
 import type { Deploy } from "../deploy";
 import type { Fleet, FleetNode } from "../fleet";
 import { readToken } from "../token";
@@ -20,15 +18,6 @@ async function addressInCluster(fleet: Fleet, server: FleetNode): Promise<string
     return (await (await fleet.etcdOn(server)).members()).find(({ name }) => name === memberName)?.address;
   const node = await (await fleet.apiOn(server)).get<KubeNode>(nodePath(server.name));
   return node?.status.addresses?.find(({ type }) => type === "InternalIP")?.address;
-}
-
-/** Why the host cannot connect to a server's URL, as far as that can be told through its sshd. */
-export async function faultInReaching(host: Host, url: string): Promise<string | undefined> {
-  const { host: address, port = 443 } = splitAddress(url.replace(/^https:\/\/|\/$/g, ""));
-  return host.tunnel(address, port).then(
-    (tunnel) => void tunnel.destroy(),
-    (error: unknown) => (error instanceof Hopeless ? undefined : messageOf(error)),
-  );
 }
 
 /** Servers meet where etcd does. Agents may be further away, and use the address that the server gives out. */

@@ -9,9 +9,10 @@ import { deleteNode, removeMember } from "../expel";
 import type { FleetNode } from "../fleet";
 import { describeFaults, surveyEtcd } from "../quorum";
 import { readToken } from "../token";
-import { faultInReaching, joinKeys } from "./join-keys";
+import { joinKeys } from "./join-keys";
 import { type Facts, hasJoined } from "./observe";
 import { isRenewingLease } from "./presence";
+import { checkWayIn } from "./way-in";
 
 async function liveServer({ fleet, servers, id, datastore }: Deploy, node: NodeSpec): Promise<FleetNode> {
   const find = (among?: readonly string[]): Promise<FleetNode> =>
@@ -65,20 +66,6 @@ async function clearEarlierNode({ fleet }: Deploy, node: NodeSpec): Promise<void
   await deleteNode(fleet, node.name);
 }
 
-/** k3s would try for ever, and say only that it cannot get the server's certificates. */
-async function requireRoute({ fleet }: Deploy, node: NodeSpec, url: string): Promise<void> {
-  // Through a proxy, k3s may reach what its host does not.
-  if (Object.keys(node.env).some((name) => /^https_proxy$/i.test(name))) return;
-  const fault = await waitFor({ subject: node.name, seconds: 15, everyMs: 500 }, () =>
-    faultInReaching(fleet.host(node), url),
-  );
-  if (fault !== undefined) {
-    throw new Failure(
-      `it is cut off from the server at ${fault}. Check the network and the firewalls between them, or set \`privateAddress\` on the servers.`,
-    );
-  }
-}
-
 /** Readies the cluster for an empty host, and returns the keys with which that host joins. */
 export async function prepareJoin(deploy: Deploy, node: NodeSpec, facts: Facts): Promise<Config> {
   const via = await liveServer(deploy, node);
@@ -88,7 +75,9 @@ export async function prepareJoin(deploy: Deploy, node: NodeSpec, facts: Facts):
   if (node.role === "server" && deploy.datastore === "external")
     return { token: await readToken(deploy.fleet, via, "server") };
   const keys = await joinKeys(deploy, node, via);
-  await requireRoute(deploy, node, keys.server);
+  // Through a proxy, k3s may reach what its host does not.
+  const hasProxy = Object.keys(node.env).some((name) => /^https_proxy$/i.test(name));
+  if (!hasProxy) await checkWayIn(deploy.fleet.host(node), keys.server);
   log(node.name, `joining through ${keys.server}`);
   return keys;
 }

@@ -43,7 +43,7 @@ describe("the way from a joining host to its server", () => {
     onTestFinished(await dropIncoming("server-1", 'iifname "eth1" tcp dport 22'));
 
     await expect(checkWayIn(agent(), url("private"), 0)).rejects.toThrow(
-      /\(198\.19\.0\.11 port 22: no answer\)\. Open that port to it in the firewalls/,
+      /198\.19\.0\.11 port 22: no answer\. Open that port to it in the firewalls/,
     );
   });
 });
