@@ -239,10 +239,10 @@ describe("files", () => {
 
   test("are written once, go back with the node, and give way again to what they displaced", async () => {
     await run("server-1", "echo original > /srv/theirs; chmod 640 /srv/theirs; touch /usr/local/bin/k3s");
-    const first = { "/srv/theirs": { content: "one" }, [ODD]: { content: "${x}\\n", mode: "0755" } };
+    const first = { "/srv/theirs": { content: "one" }, [ODD]: { content: "${x} $(y)", mode: "0755" } };
 
     expect([await syncFiles(host(), first), await syncFiles(host(), first)]).toEqual([true, false]);
-    expect(await state()).toBe("600 one\n755 ${x}\n\n");
+    expect(await state()).toBe("600 one\n755 ${x} $(y)\n");
 
     await keepPrevious(host(), PLACE);
     await syncFiles(host(), { "/srv/new": { content: "two" } });
