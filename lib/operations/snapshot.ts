@@ -88,20 +88,19 @@ export interface Listing {
 }
 
 /** The snapshots on all servers that answer, whoever took them. */
-export async function listSnapshots(deploy: Deploy): Promise<Listing> {
+export async function listSnapshots(deploy: Deploy, without: readonly string[] = []): Promise<Listing> {
   const { fleet } = deploy;
+  const servers = fleet.servers.filter(({ name }) => !without.includes(name));
   snapshotKindOf(deploy);
   const looks = await Promise.allSettled(
-    fleet.servers.map(async (server) =>
-      snapshotsOn(fleet.host(server), settingsOf(server, await fleet.recall(server))),
-    ),
+    servers.map(async (server) => snapshotsOn(fleet.host(server), settingsOf(server, await fleet.recall(server)))),
   );
   return {
     snapshots: looks
       .flatMap((look) => (look.status === "fulfilled" ? look.value : []))
       .sort((a, b) => b.takenAt.localeCompare(a.takenAt)),
     unseen: looks.flatMap((look, i) =>
-      look.status === "rejected" ? [{ server: fleet.servers[i]!.name, reason: messageOf(look.reason) }] : [],
+      look.status === "rejected" ? [{ server: servers[i]!.name, reason: messageOf(look.reason) }] : [],
     ),
   };
 }

@@ -4,7 +4,8 @@ import { readSnapshotFile } from "../../k3s/snapshot-file";
 import { bullets } from "../../local/failure";
 import { during } from "../../local/wait";
 import type { Deploy } from "../../operations/deploy";
-import { restore, type Restored, type RestoreRequest } from "../../operations/restore";
+import { restore, type Restored } from "../../operations/restore";
+import type { RestoreRequest } from "../../operations/restore/find-out";
 import { snapshotKindOf } from "../../operations/snapshot";
 import { openStored } from "../../operations/snapshot-fetch";
 import { minorOf, OLDEST_MINOR, VERSION_PATTERN } from "../../spec/version";
@@ -26,9 +27,13 @@ function release(text: string): string {
   throw new InvalidArgumentError(`Give an exact release from v1.${OLDEST_MINOR} on, such as v1.33.4+k3s1.`);
 }
 
-async function open(deploy: Deploy, given: string): Promise<Pick<RestoreRequest, "snapshot" | "stored">> {
+async function open(
+  deploy: Deploy,
+  given: string,
+  without: readonly string[],
+): Promise<Pick<RestoreRequest, "snapshot" | "stored">> {
   if (existsSync(given)) return { snapshot: await during(deploy.id, "the file to be read", readSnapshotFile(given)) };
-  const stored = await findStored(deploy, given, "file or snapshot");
+  const stored = await findStored(deploy, given, "file or snapshot", without);
   return { snapshot: await openStored(deploy, stored), stored };
 }
 
@@ -76,7 +81,7 @@ export function addRestore(program: Command): void {
         const unknown = without.find((name) => !names.includes(name));
         if (unknown !== undefined) throw wrongName("node", unknown, names);
 
-        const request = { ...(await open(deploy, given!)), version, without, replaceCluster };
+        const request = { ...(await open(deploy, given!, without)), version, without, replaceCluster };
         const restored = await restore(deploy, request, async (plan, work) => {
           await confirm(options, plan);
           await withSafeStop(deploy.id, () => withProgress(deploy.nodes, work));

@@ -10,17 +10,23 @@ import { UsageError, wrongName } from "../exit";
 import { duration, outputOption, printable, printResult, table, warn } from "../output";
 
 /** A server that does not answer is a warning, unless none does. */
-async function listing(deploy: Deploy): Promise<Listing> {
-  const found = await listSnapshots(deploy);
+async function listing(deploy: Deploy, without: readonly string[] = []): Promise<Listing> {
+  const found = await listSnapshots(deploy, without);
   const faults = found.unseen.map(({ server, reason }) => `${server}: ${reason}`);
-  if (faults.length === deploy.fleet.servers.length) throw new Failure(`No server answers.\n${bullets(faults)}`);
+  const asked = deploy.fleet.servers.filter(({ name }) => !without.includes(name));
+  if (faults.length === asked.length) throw new Failure(`No server answers.\n${bullets(faults)}`);
   for (const { server, reason } of found.unseen) warn(`The snapshots on ${server} cannot be seen: ${reason}`);
   return found;
 }
 
-/** The snapshot of this name. `kind` is what the error calls it. */
-export async function findStored(deploy: Deploy, name: string, kind = "snapshot"): Promise<StoredSnapshot> {
-  const { snapshots } = await listing(deploy);
+/** The snapshot of this name, on a server that is not in `without`. `kind` is what the error calls it. */
+export async function findStored(
+  deploy: Deploy,
+  name: string,
+  kind = "snapshot",
+  without: readonly string[] = [],
+): Promise<StoredSnapshot> {
+  const { snapshots } = await listing(deploy, without);
   const found = snapshots.find((stored) => stored.name === name || stored.path === name);
   if (!found) throw wrongName(kind, name, [...new Set(snapshots.map((stored) => stored.name))]);
   return found;

@@ -20,8 +20,9 @@ export interface Seen {
   readonly journal?: Journal;
 }
 
-export function refusal(id: string, findings: readonly Finding[]): Failure {
-  const lines = findings.map(({ node, text }) => `${node}: ${text}`);
+export function refusal({ id, nodes }: Deploy, findings: readonly Finding[]): Failure {
+  const place = ({ node }: Finding): number => nodes.findIndex(({ name }) => name === node);
+  const lines = findings.toSorted((a, b) => place(a) - place(b)).map(({ node, text }) => `${node}: ${text}`);
   return new Failure(`${id} cannot be restored. Nothing was changed.\n${bullets(lines)}`);
 }
 
@@ -33,7 +34,8 @@ function unreachable(node: NodeSpec, error: unknown): string {
 }
 
 /** Looks at every node that is not left out. All must answer. */
-export async function survey({ id, fleet, nodes }: Deploy, without: readonly string[] = []): Promise<Seen[]> {
+export async function survey(deploy: Deploy, without: readonly string[] = []): Promise<Seen[]> {
+  const { fleet, nodes } = deploy;
   const findings: Finding[] = [];
   const limit = pLimit(LOOK_WIDTH);
   const look = async (node: NodeSpec): Promise<Seen> => {
@@ -49,7 +51,7 @@ export async function survey({ id, fleet, nodes }: Deploy, without: readonly str
         look(node).catch((error: unknown) => void findings.push({ node: node.name, text: unreachable(node, error) })),
       ),
   );
-  if (findings.length > 0) throw refusal(id, findings);
+  if (findings.length > 0) throw refusal(deploy, findings);
   return seen.filter((one) => one !== undefined);
 }
 

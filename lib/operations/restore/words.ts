@@ -39,7 +39,8 @@ export function describePlan(id: string, plan: RestorePlan, absent: readonly str
   const downgraded = toClear.filter(goesDownAMinor);
   const steps = [
     journal.isOtherCluster && "The hosts hold another cluster than the snapshot's. It is replaced.",
-    stopped.length > 0 && `k3s stops on ${namesOf(stopped)}.${journal.isLoaded ? "" : " The API is down meanwhile."}`,
+    stopped.length > 0 &&
+      `k3s stops on ${namesOf(stopped)}.${stopped.some(({ node }) => node.role === "server") && !journal.isLoaded ? " The API is down meanwhile." : ""}`,
     downgraded.length > 0 && `All pods stop on ${namesOf(downgraded)}, to go down a minor version.`,
     ...changes.map(([change, hosts]) => `${namesOf(hosts)}: ${change}.`),
     ...keptPlaces(plan).map(({ path, nodes }) => `What ${list(nodes)} held is kept there, in ${path}.`),
@@ -72,10 +73,14 @@ export function nextSteps(props: Deploy, plan: RestorePlan, unlisted: readonly s
       : `on ${runs}. Set the \`version\` of the pool ${node.pool} to that`;
   });
   const quiet = apart.length > 0 ? "no other node" : "no node";
+  // Under `Replace`, the version is part of a machine's name.
+  const effect = props.nodes.some(({ slot }) => slot !== undefined)
+    ? "replaces the machines whose version changes"
+    : `restarts ${quiet}`;
   return [
     description.version === version
       ? `The next deploy restarts ${quiet}.`
-      : `Set \`version: "${version}"\` in place of ${description.version}, and deploy: that restarts ${quiet}. ` +
+      : `Set \`version: "${version}"\` in place of ${description.version}, and deploy: that ${effect}. ` +
         "Until then Terraform's state does not show what runs. Upgrade from there, one minor version at a time.",
     ...apart.map(([text, nodes]) => `${names(nodes)}: ${text}.`),
     absent.length > 0 &&
