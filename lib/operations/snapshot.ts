@@ -21,23 +21,24 @@ export function settingsOf(node: FleetNode, facts: Facts): Config {
   return facts.configFile === undefined && facts.unitFlags === undefined ? (node.config ?? {}) : facts.settings;
 }
 
-/** Saves the datastore once, on the first of these servers that can. */
+/** Saves the datastore once, on the first of these servers that can, and says where the snapshot lies. */
 export async function takeSnapshot(
   { fleet, id, servers: wanted }: Deploy,
   servers: readonly Sighting[],
-): Promise<void> {
+): Promise<{ node: string; path: string }> {
   const faults: string[] = [];
   for (const { node, facts } of servers) {
     try {
       const datastore = { kind: facts.datastore as SnapshotKind, binDir: facts.binDir, config: facts.settings };
       const path = await saveSnapshot(fleet.host(node), datastore, currentVersion(facts) ?? wanted[0]!.version);
-      if (wanted.some(({ name }) => name === node.name)) return log(id, `snapshot saved on ${node.name}: ${path}`);
+      const isStaying = wanted.some(({ name }) => name === node.name);
       // Under `Replace`, that server's machine is about to go.
       const heir = wanted[0]!;
-      return log(
-        id,
-        `snapshot saved on ${heir.name}: ${await copySnapshot(fleet.host(node), path, fleet.host(heir), heir.config)}`,
-      );
+      const saved = isStaying
+        ? { node: node.name, path }
+        : { node: heir.name, path: await copySnapshot(fleet.host(node), path, fleet.host(heir), heir.config) };
+      log(id, `snapshot saved on ${saved.node}: ${saved.path}`);
+      return saved;
     } catch (error) {
       faults.push(`${node.name}: ${messageOf(error)}`);
     }
