@@ -41,8 +41,8 @@ export function parseStatus(output: string): ServiceStatus {
     restarts: Number(field("NRestarts")),
     process,
     ageMs: process === "" ? 0 : Number(field("Uptime")) * 1000 - Number(process.split("/")[2]) * TICK_MS,
-    // BusyBox's date prints no fraction.
-    nowMs: parseFloat(field("Now")) * 1000,
+    // BusyBox's date prints no fraction. Rounding down would date the start early, and pass the old process's Lease.
+    nowMs: parseFloat(field("Now")) * 1000 + (/\.\d/.test(field("Now")) ? 0 : 999),
   };
 }
 

@@ -4,6 +4,7 @@ import { DEFAULT_DATA_DIR } from "../spec/config";
 import type { Host } from "../ssh/host";
 import { sh } from "../ssh/quote";
 import { RELEASE_ALL_FILES } from "./files";
+import { initCommand } from "./init";
 import { serviceName, STATE_DIR } from "./paths";
 import { processId } from "./service";
 
@@ -29,9 +30,11 @@ export async function uninstall(host: Host, { role, binDir, dataDir, wipeData }:
   const decoy = `${STATE_DIR}/nothing`;
   const script = `${binDir}/${serviceName(role)}-uninstall.sh`;
   const log = `${STATE_DIR}/uninstall.log`;
+  // The script's own stop does not wait for a slow k3s under OpenRC, and it leaves the rotation of the log behind.
   const steps = sh`mkdir -p ${decoy}
+    (${initCommand(role, "stop")}) > ${log} 2>&1 || :
     ${REMOVE_CILIUM}
-    [ ! -f ${binDir}/k3s-killall.sh ] || K3S_DATA_DIR=${dataDir} sh ${binDir}/k3s-killall.sh > ${log} 2>&1 || :
+    [ ! -f ${binDir}/k3s-killall.sh ] || K3S_DATA_DIR=${dataDir} sh ${binDir}/k3s-killall.sh >> ${log} 2>&1 || :
     if [ -f ${script} ]; then
       sed ${`s#${DEFAULT_DATA_DIR}#${decoy}#g`} ${script} > ${STATE_DIR}/uninstall.sh
       K3S_DATA_DIR=${decoy} sh ${STATE_DIR}/uninstall.sh >> ${log} 2>&1 || :
@@ -46,6 +49,7 @@ export async function uninstall(host: Host, { role, binDir, dataDir, wipeData }:
       rmdir storage server/db/snapshots server/db server ${dataDir} 2>/dev/null || :
       for kept in storage server/db/snapshots before-restore-*; do [ ! -d "$kept" ] || echo ${dataDir}/"$kept"; done
     fi
+    [ -d /run/systemd/system ] || rm -f /etc/logrotate.d/${serviceName(role)}
     rm -rf /etc/rancher/node ${STATE_DIR}`;
   return (await during(host.name, "the uninstall script", host.run(steps, 600))).split("\n").filter(Boolean);
 }
