@@ -1,13 +1,13 @@
 import { gzipSync } from "node:zlib";
-import { messageOf } from "../local/failure";
+import { Failure, messageOf } from "../local/failure";
 import { projectDirOf } from "../local/project";
-import { type State, useState } from "../local/state";
+import { useState } from "../local/state";
 import { Deploy } from "../operations/deploy";
 import { warn } from "./output";
-import { fillInput } from "./stack/input";
+import { fillInput, forAccess } from "./stack/input";
 import { type Choice, locateCluster, type Stack } from "./stack/locate";
 import { newerSource } from "./stack/stale";
-import { readState } from "./stack/terraform";
+import { readState, type StoredState } from "./stack/terraform";
 import { evaluate } from "./stack/values";
 
 /** A cluster as its synthesized stack describes it, with Terraform's values as they are in state. */
@@ -17,36 +17,74 @@ export interface Cluster {
   readonly stack: Stack;
   /** The nodes whose machines do not exist yet. In `deploy` they are `paused`, so that nothing contacts them. */
   readonly unborn: readonly string[];
+  /** Whether every prop has its value. */
+  readonly isWhole: boolean;
+  /** The prop. `deploy` always has it on, since a command keeps the guards that it waives. */
+  readonly sequential: boolean;
 }
 
+/**
+ * How much of the description a command must have. With "access" it does without the secrets that only the deploying
+ * machine has, so that anyone who can reach the hosts can look at a rollout or pause it.
+ */
+export type Needs = "everything" | "what is known" | "access";
+
 /** A backend that is down must not keep an operator from hosts whose addresses are in the code. */
-async function stateOrNone(stack: Stack): Promise<{ text: string; state: State }> {
+async function stateOrNone(stack: Stack): Promise<StoredState> {
   return readState(stack).catch((error: unknown) => {
     warn(`Going on without Terraform's state, which cannot be read: ${messageOf(error)}`);
     return { text: "", state: { resources: [] } };
   });
 }
 
-export async function openCluster(choice: Choice, cwd: string = process.cwd()): Promise<Cluster> {
+export async function openCluster(
+  choice: Choice,
+  cwd: string = process.cwd(),
+  needs: Needs = "everything",
+): Promise<Cluster> {
   const { stack, id } = locateCluster(cwd, choice);
   const stored = await stateOrNone(stack);
   useState(stored.state);
-  const values = await evaluate(stack, `${id}_values`, stored);
+  const values = await evaluate(stack, `${id}_values`, stored, (error) => {
+    if (needs !== "access") throw error;
+    warn(`Going on without the values that only Terraform can work out: ${messageOf(error)}`);
+  });
   const { input, unborn, unknown } = fillInput(stack.config.locals[`${id}_input`] as string, values, new Date());
 
   const projectDir = projectDirOf(input.project, stack.dir);
   const edited = newerSource(stack, projectDir);
   if (edited) warn(`${edited} is newer than the synthesized stack, which this command reads. Run \`cdktf synth\`.`);
-  if (unknown.length > 0) warn(`Left out, since Terraform has no value for it yet: ${unknown.join(", ")}.`);
+  if (unknown.length > 0) {
+    const lack = `Terraform has no value for ${unknown.join(", ")}`;
+    if (needs === "everything")
+      throw new Failure(`${lack}. Deploy first, or set the variables (TF_VAR_…) as for a deploy.`);
+    warn(`${lack}, so that is left out.`);
+  }
 
-  // The command keeps the guards that `sequential: false` waives for a deploy.
-  const description = { ...input.description, sequential: true };
-  const json = JSON.stringify({ owner: "", ...input, project: { projectDir }, description });
-  return { deploy: await Deploy.fromInput(gzipSync(json).toString("base64")), stack, unborn };
+  const open = (description: object): Promise<Deploy> => {
+    const json = JSON.stringify({
+      owner: "",
+      ...input,
+      project: { projectDir },
+      description: { ...description, sequential: true },
+    });
+    return Deploy.fromInput(gzipSync(json).toString("base64"));
+  };
+  let isWhole = unknown.length === 0;
+  const deploy = await open(input.description).catch((error: unknown) => {
+    if (needs !== "access") throw error;
+    isWhole = false;
+    return open(forAccess(input.description));
+  });
+  return { deploy, stack, unborn, isWhole, sequential: input.description.sequential ?? false };
 }
 
 /** Opens the cluster that the options mean, and closes its connections afterwards. */
-export async function withCluster<T>(choice: Choice, work: (cluster: Cluster) => Promise<T>): Promise<T> {
-  const cluster = await openCluster(choice);
+export async function withCluster<T>(
+  choice: Choice,
+  work: (cluster: Cluster) => Promise<T>,
+  needs?: Needs,
+): Promise<T> {
+  const cluster = await openCluster(choice, process.cwd(), needs);
   return work(cluster).finally(() => cluster.deploy.fleet.close());
 }

@@ -3,6 +3,7 @@ import { CommanderError } from "commander";
 import { Failure } from "../local/failure";
 import { Interrupted } from "../local/interrupt";
 import { logTo } from "../local/log";
+import { runAsCommand } from "../local/run";
 import { EXIT, UsageError } from "./exit";
 import { hang, paint } from "./output";
 import { makeProgram } from "./program";
@@ -25,6 +26,7 @@ function fail(error: unknown): void {
   exit(isInterrupted ? EXIT.interrupted : error instanceof UsageError ? EXIT.usage : EXIT.failed);
 }
 
+runAsCommand();
 logTo(plainLines);
 // A reader that has gone, as `head` does, must not end a restart halfway.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);

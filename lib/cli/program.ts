@@ -4,6 +4,12 @@ import { examples } from "./command";
 import { addKubeconfig } from "./commands/kubeconfig";
 import { addRestore } from "./commands/restore";
 import { addSnapshot } from "./commands/snapshot";
+import { addCertificates, addRestart } from "./commands/restart";
+import { addHistory } from "./commands/rollout-history";
+import { addPause } from "./commands/rollout-pause";
+import { addPlan } from "./commands/rollout-plan";
+import { addRolloutStatus } from "./commands/rollout-status";
+import { addStatus } from "./commands/status";
 
 const EXIT_CODES = `
 Exit codes:
@@ -29,6 +35,10 @@ export function makeProgram(): Command {
       "after",
       examples(["status", "See every node"], ["rollout plan", "See what the next deploy will do"]) + `\n${EXIT_CODES}`,
     );
+  addStatus(program);
+  const rollout = program.command("rollout").description("plan, follow, pause and resume rollouts; restart nodes");
+  for (const add of [addPlan, addRestart, addPause, addRolloutStatus, addHistory]) add(rollout);
+  addCertificates(program);
   addKubeconfig(program);
   addSnapshot(program);
   addRestore(program);

@@ -15,7 +15,7 @@ export const plainLines: LogSink = (subject, message) =>
 const MARKS: readonly [RegExp, string, Style][] = [
   [/^(ready in|healthy on|done)/, "✓", "green"],
   [/^failed/, "✗", "red"],
-  [/^(queued|held by|paused|skipped|not reached)/, "·", "dim"],
+  [/^(queued|held|paused|skipped|not reached)/, "·", "dim"],
 ];
 
 /** One line for each node, redrawn in place. Warnings, and lines about anything but a node, scroll away above. */

@@ -1,10 +1,12 @@
 import { type KubeNode, nodePath } from "../k3s/objects";
 import { stopService } from "../k3s/service";
 import { bullets, Failure, messageOf } from "../local/failure";
+import { interruptible, stopIfAsked } from "../local/interrupt";
 import { log, secondsSince } from "../local/log";
 import { type NodeSpec, nodeTimeoutSeconds } from "../spec/cluster";
 import type { Config } from "../spec/config";
 import type { Deploy } from "./deploy";
+import { changeOf } from "./history/changes";
 import { Lock } from "./lock";
 import { Change, stage } from "./node/change";
 import { uncordon } from "./node/cordon";
@@ -13,7 +15,7 @@ import { guard } from "./node/guard";
 import { checkReady, type Expectation } from "./node/health";
 import { awaitReadyHook, runHook } from "./node/hooks";
 import { prepareJoin } from "./node/join";
-import { type NodePlan, planNode } from "./node/plan";
+import { installs, type NodePlan, planNode } from "./node/plan";
 import { diagnose, prove } from "./node/prove";
 import { recordOwner } from "./node/record";
 import { recover } from "./node/recover";
@@ -34,6 +36,14 @@ async function beforeAnyRestart<T>(node: NodeSpec, outcome: string, steps: () =>
   });
 }
 
+/** History tells of what a running k3s took up. On a node that joins, that is all of it. */
+async function sync(deploy: Deploy, plan: NodePlan): Promise<void> {
+  const parts = await syncWithoutRestart(deploy, plan);
+  if (parts.length === 0 || plan.action.kind === "join") return;
+  const { name: node, role } = plan.node;
+  deploy.turn.note({ type: "update", node, role, parts });
+}
+
 /** Proves the node, runs its hooks and ends the change. A node that fails is put back where that is safe. */
 async function complete(
   deploy: Deploy,
@@ -46,7 +56,7 @@ async function complete(
   try {
     await prove(deploy, node, { ...expected, version: wanted.version });
     if (action.kind !== "join") await runHook(host, node, "afterRestart");
-    await syncWithoutRestart(deploy, plan);
+    if (!deploy.errand) await sync(deploy, plan);
     await awaitReadyHook(host, node);
   } catch (error) {
     // A lost connection says nothing about the node, and is no reason to put it back.
@@ -104,16 +114,19 @@ async function restart(deploy: Deploy, plan: NodePlan): Promise<void> {
     const replaces = await beforeAnyRestart(node, "was not restarted", async () => {
       await guard(deploy, node, "early");
       await runHook(host, node, "beforeInstall");
-      const staged = await stage(deploy, plan);
+      const staged = installs(plan) ? await stage(deploy, plan) : undefined;
       // A node that is down cannot stop its pods, and its cure must not wait for that.
       if (node.rollout.drain && (await diagnose(deploy, node, 5)) === undefined) {
         isDrained = true;
-        await drain(fleet, node.name, node.rollout.drain, "restart");
+        await interruptible(drain.bind(undefined, fleet, node.name, node.rollout.drain, "restart"));
       }
+      stopIfAsked();
       undo.push(() => runHook(host, node, "afterRestart"));
       await runHook(host, node, "beforeRestart");
-      undo.unshift(() => change.abandon());
-      await change.install(staged);
+      if (staged) {
+        undo.unshift(() => change.abandon());
+        await change.install(staged);
+      }
       return change.restart();
     });
     undo.length = 0;
@@ -141,7 +154,7 @@ async function confirm(deploy: Deploy, plan: NodePlan): Promise<void> {
   await prove(deploy, node, { ...expected, version: wanted.version }).catch(async (error: unknown) => {
     throw await recover(deploy, plan, change, error);
   });
-  await syncWithoutRestart(deploy, plan);
+  await sync(deploy, plan);
   await uncordon(deploy.fleet, node.name);
   await recordOwner(deploy.fleet.host(node), facts.record, deploy.owner);
 }
@@ -178,7 +191,10 @@ async function carryOut(deploy: Deploy, plan: NodePlan, founding?: Config): Prom
 
 /** Brings one node to its wanted state, and returns once it is proved healthy. */
 export async function converge(deploy: Deploy, plan: NodePlan, founding?: Config): Promise<void> {
-  await despiteLosses(deploy.fleet.host(plan.node), async (isAgain) =>
-    carryOut(deploy, isAgain ? await planNode(deploy, plan.node) : plan, founding),
-  );
+  const work = (): Promise<void> =>
+    despiteLosses(deploy.fleet.host(plan.node), async (isAgain) =>
+      carryOut(deploy, isAgain ? await planNode(deploy, plan.node) : plan, founding),
+    );
+  const change = changeOf(plan);
+  await (change ? deploy.turn.track(change, work) : work());
 }

@@ -1,22 +1,25 @@
 import { gunzipSync } from "node:zlib";
 import { keepSecret } from "../local/log";
 import { projectDirOf } from "../local/project";
-import { type NodeSpec, resolveNodes } from "../spec/cluster";
+import { type NodeSpec, nodeTimeoutSeconds, resolveNodes } from "../spec/cluster";
 import { SECRET_ENV, SECRET_KEYS } from "../spec/config";
 import type { Description } from "../spec/description";
 import { type Member, parseJson, runInputSchema } from "../spec/input";
 import { type DatastoreKind, datastoreOf } from "../spec/roles";
 import { Fleet, type FleetNode } from "./fleet";
-import { Lock } from "./lock";
 import { storedMembers } from "./members";
+import type { Errand } from "./node/errand";
 import { readDescription } from "./references";
+import { type Purpose, Turn } from "./turn";
 
 /** What one runner works with: the wanted cluster, and the way to its hosts. */
 export class Deploy {
   readonly nodes: readonly NodeSpec[];
   readonly servers: readonly NodeSpec[];
   readonly fleet: Fleet;
-  private lock?: Lock;
+  /** Set by a command that restarts nodes as they are. The description then says only how to go about that. */
+  errand?: Errand;
+  private held?: Turn;
 
   constructor(
     readonly id: string,
@@ -75,19 +78,29 @@ export class Deploy {
     return this.servers[0]!.config["flannel-backend"] === "none";
   }
 
-  /** Runs work under the rollout lock. Unless this is the `last` runner, the next one takes the lock over. */
-  async locked(work: () => Promise<void>, last = false): Promise<void> {
-    const lock = (this.lock = await Lock.forRollout(this.fleet));
-    try {
-      await work();
-    } catch (error) {
-      await lock.release();
-      throw error;
-    }
-    await (last ? lock.release() : lock.handOver());
+  /** The hold on the rollout lock, inside `locked`. */
+  get turn(): Turn {
+    return this.held!;
+  }
+
+  /**
+   * Runs work under the rollout lock. Unless this is the `last` runner, the next one takes the lock over. `purpose` is
+   * what history calls it.
+   */
+  async locked(
+    work: () => Promise<void>,
+    last = false,
+    purpose: Omit<Purpose, "time"> = { kind: "deploy" },
+  ): Promise<void> {
+    await Turn.take(this.fleet, { ...purpose, time: this.plannedAt }, last, (turn) => ((this.held = turn), work()));
   }
 
   async confirmLock(): Promise<void> {
-    await this.lock!.confirm();
+    await this.turn.confirm();
+  }
+
+  /** Stops here if that was asked for, and waits here while rollouts are paused. */
+  async boundary(before?: NodeSpec): Promise<void> {
+    await this.turn.boundary(before?.name ?? this.id, nodeTimeoutSeconds((before ?? this.servers[0]!).rollout));
   }
 }

@@ -15,7 +15,23 @@ const HEARTBEAT_MS = 4_000;
 const WAIT_SECONDS = 45;
 const COMMAND_SECONDS = 10;
 
+/** Prints the names of the files that hold the rollout lock now. Each begins with its run's id. */
+export const PRINT_HOLDERS = sh`cd ${RUN_DIR}/rollout
+  IFS=. read -r now _ < /proc/uptime
+  for file in *; do
+    { read -r at _ < "$file"; } 2>/dev/null || continue
+    [ $((now - at)) -ge ${LAPSE_SECONDS} ] || echo "$file"
+  done`;
+
+/** Sends a script along with each message of the lock's holder, and gets what it printed. The script must not fail. */
+export interface Rider {
+  script(host: Host): Script;
+  heard(host: Host, output: string): void;
+}
+
 export class Lock {
+  /** Added to the holder's name, for those who are kept out. */
+  remark = "";
   private hosts: Host[];
   private heartbeat?: NodeJS.Timeout;
   private readonly dir: string;
@@ -27,6 +43,7 @@ export class Lock {
     name: string,
     private readonly group: string,
     private readonly holder: string,
+    private readonly rider?: Rider,
   ) {
     this.hosts = fleet.servers.filter((server) => !server.paused).map((server) => fleet.host(server));
     this.dir = `${RUN_DIR}/${name}`;
@@ -34,8 +51,8 @@ export class Lock {
   }
 
   /** Keeps other deploys out. All runners of one Terraform process share it. */
-  static async forRollout(fleet: Fleet): Promise<Lock> {
-    const lock = new Lock(fleet, "rollout", runId(), runOwner());
+  static async forRollout(fleet: Fleet, rider?: Rider): Promise<Lock> {
+    const lock = new Lock(fleet, "rollout", runId(), runOwner(), rider);
     await lock.acquire(fleet.id, WAIT_SECONDS);
     return lock;
   }
@@ -56,22 +73,24 @@ export class Lock {
   async confirm(): Promise<void> {
     const rival = await waitFor({ subject: this.fleet.id, seconds: 5 }, () => this.claimAll());
     if (rival !== undefined) {
-      throw new Failure(`this deploy was held up and lost its lock: ${rival}. Deploy again when that has ended.`);
+      throw new Failure(`this rollout was held up and lost its lock: ${rival}. Run it again when that has ended.`);
     }
   }
 
   /** Leaves the lock to this Terraform process's next runner. If none comes, it lapses. */
   async handOver(): Promise<void> {
-    await this.end(sh`mv -f ${this.file} ${`${this.group}.next`}`);
+    await this.end(sh`mv -f ${this.file} ${`${this.group}.next`}`, this.rider);
   }
 
   async release(): Promise<void> {
-    await this.end(sh`rm -f ${this.file} ${`${this.group}.next`}`);
+    await this.end(sh`rm -f ${this.file} ${`${this.group}.next`}`, this.rider);
   }
 
-  private async end(script: Script): Promise<void> {
+  private async end(script: Script, rider?: Rider): Promise<void> {
     clearInterval(this.heartbeat);
-    await Promise.allSettled(this.hosts.map((host) => host.attempt(sh`cd ${this.dir}; ${script}`, COMMAND_SECONDS)));
+    const last = (host: Host): Script => sh`${rider?.script(host) ?? []}
+      cd ${this.dir}; ${script}`;
+    await Promise.allSettled(this.hosts.map((host) => host.attempt(last(host), COMMAND_SECONDS)));
   }
 
   private async acquire(subject: string, seconds: number): Promise<void> {
@@ -84,7 +103,7 @@ export class Lock {
     });
     if (rival !== undefined) {
       throw new Failure(
-        `${subject}: ${rival}. Deploy again when that has ended. A lock lapses ${LAPSE_SECONDS} s after its holder stops.`,
+        `${subject}: ${rival}. Try again when that has ended. A lock lapses ${LAPSE_SECONDS} s after its holder stops.`,
       );
     }
     this.heartbeat = setInterval(() => void this.claimAll(), HEARTBEAT_MS).unref();
@@ -93,11 +112,19 @@ export class Lock {
   /** Says who else holds the lock. A server that does not answer is dropped, as long as another does. */
   private async claimAll(): Promise<string | undefined> {
     const hosts = this.hosts;
-    const answers = await Promise.allSettled(hosts.map((host) => host.run(this.claim(), COMMAND_SECONDS)));
+    const answers = await Promise.allSettled(hosts.map((host) => this.claimOn(host)));
     const answered = hosts.filter((_, i) => answers[i]!.status === "fulfilled");
     if (this.heartbeat === undefined && answered.length > 0) this.hosts = answered;
-    const rival = answers.map((answer) => (answer.status === "fulfilled" ? answer.value.trim() : "")).find(Boolean);
+    const rival = answers.map((answer) => (answer.status === "fulfilled" ? answer.value : "")).find(Boolean);
     return rival && `the cluster is locked by ${rival}`;
+  }
+
+  /** The first line of the answer names a rival. The rider goes along only where there is none. */
+  private async claimOn(host: Host): Promise<string> {
+    const output = await host.run(sh`${this.claim()}; echo; ${this.rider?.script(host) ?? []}`, COMMAND_SECONDS);
+    const rival = output.split("\n")[0]!.trim();
+    if (rival === "") this.rider?.heard(host, output);
+    return rival;
   }
 
   private claim(): Script {
@@ -113,8 +140,8 @@ export class Lock {
         return 1
       }
       if rival; then exit; fi
-      printf '%s %s\n' "$now" ${this.holder} > .${this.file}.$$
+      printf '%s %s\n' "$now" ${this.holder + this.remark} > .${this.file}.$$
       mv -f .${this.file}.$$ ${this.file}
-      if rival; then rm -f ${this.file}; fi`;
+      if rival; then rm -f ${this.file}; exit; fi`;
   }
 }

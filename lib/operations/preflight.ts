@@ -1,5 +1,5 @@
-import pLimit from "p-limit";
-import { bullets, Failure, messageOf } from "../local/failure";
+import { isDeepStrictEqual } from "node:util";
+import { Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
 import type { NodeSpec } from "../spec/cluster";
 import {
@@ -12,55 +12,22 @@ import {
   versionSkew,
 } from "./cluster-rules";
 import type { Deploy } from "./deploy";
+import { eachNode, eachPlan, report, withoutRefused } from "./findings";
 import { stage } from "./node/change";
 import { hasJoined } from "./node/observe";
 import { installs, type NodePlan, planNode } from "./node/plan";
-import { refusals } from "./node/rules";
 import { checkHealth, type HealthReport } from "./preflight-health";
 import { despiteLosses } from "./reconnect";
-import { LOOK_WIDTH } from "./roll";
+import { unfinishedRestores } from "./restore/journal";
 import { skippedLeaves } from "./skipped-leaves";
 import { takeSnapshot } from "./snapshot";
 import { tokenMismatch } from "./token";
 
-/** Runs `check` for each item side by side, and turns what it throws into a finding about the item's node. */
-async function each<T, R>(
-  items: readonly T[],
-  nodeOf: (item: T) => NodeSpec,
-  findings: Finding[],
-  width: number,
-  check: (item: T) => Promise<R>,
-): Promise<R[]> {
-  const results = await pLimit(width).map(items, (item) =>
-    check(item).then(
-      (result): R[] => [result],
-      (error: unknown) => (findings.push({ node: nodeOf(item).name, text: messageOf(error) }), []),
-    ),
-  );
-  return results.flat();
-}
-
-/** Nodes with the same problem share a line. */
-function report({ id, nodes }: Deploy, findings: readonly Finding[]): Failure {
-  const order = new Map(nodes.map(({ name }, i) => [name, i]));
-  const byText = new Map<string, string[]>();
-  for (const { node, text } of findings.toSorted((a, b) => (order.get(a.node) ?? 0) - (order.get(b.node) ?? 0))) {
-    byText.set(text, [...(byText.get(text) ?? []), node]);
-  }
-  const lines = [...byText].map(
-    ([text, names]) =>
-      `${names.slice(0, 8).join(", ")}${names.length > 8 ? ` and ${names.length - 8} more` : ""}: ${text}`,
-  );
-  return new Failure(
-    `${id}: preflight found ${lines.length === 1 ? "a problem" : `${lines.length} problems`}. No node was restarted.\n${bullets(lines)}`,
-  );
-}
-
-async function snapshotFirst(
+export async function snapshotFirst(
   deploy: Deploy,
   plans: readonly NodePlan[],
   old: readonly Sighting[],
-  { healthyServers, isWhole }: HealthReport,
+  { healthyServers, isWhole }: Omit<HealthReport, "findings">,
 ): Promise<void> {
   const servers = plans.filter(({ node }) => node.role === "server");
   const replacesServers = old.length > 0 && servers.some(({ action }) => action.kind === "join");
@@ -68,7 +35,7 @@ async function snapshotFirst(
   if (deploy.datastore === "external")
     return log(deploy.id, "no snapshot is taken of an external datastore; its backups are yours");
   const others = servers.filter((plan) => hasJoined(plan.facts) && !healthyServers.includes(plan));
-  await takeSnapshot(
+  const saved: unknown = await takeSnapshot(
     deploy,
     [...healthyServers, ...old, ...others].filter(({ facts }) => facts.datastore),
   ).catch((error: unknown) => {
@@ -82,9 +49,10 @@ async function snapshotFirst(
       `warning: no snapshot could be taken (${messageOf(error)}); going on, since this deploy may be the repair`,
     );
   });
+  if (saved) deploy.turn.note({ type: "snapshot", ...(saved as { node: string; path: string }) });
 }
 
-function announce({ id }: Deploy, plans: readonly NodePlan[]): void {
+function announce({ id, turn }: Deploy, plans: readonly NodePlan[]): void {
   const count = (kind: string): number => plans.filter(({ action }) => action.kind === kind).length;
   if (plans.some(skipsEtcdStep)) {
     log(
@@ -92,67 +60,79 @@ function announce({ id }: Deploy, plans: readonly NodePlan[]): void {
       "warning: v1.34 brings etcd 3.6. If this cluster ever lost a server, go through v1.33.7+k3s3 or later first, or the removed member may come back",
     );
   }
+  // A node's own step may not run, so only the work that an edit asks for is promised.
+  const changing = plans.filter(
+    ({ action, facts, wanted }) =>
+      action.kind === "join" || (action.kind === "restart" && !isDeepStrictEqual(facts.record?.proved, wanted)),
+  );
+  turn.note({ type: "plan", nodes: Object.fromEntries(changing.map(({ node }) => [node.name, ""])) });
   log(
     id,
     `preflight passed on ${plans.length} ${plans.length === 1 ? "host" : "hosts"}: ${count("join")} to install, ${count("restart")} to restart, ${count("hold")} held`,
   );
 }
 
+export interface Examination {
+  readonly plans: readonly NodePlan[];
+  /** Under `Replace`, the servers on old machines that are still in the cluster. */
+  readonly old: readonly Sighting[];
+  readonly health: HealthReport;
+}
+
+/** Looks at `nodes`, and adds to `findings` why they must not be deployed. It changes no host, unless `prepare` does. */
+export async function examine(
+  deploy: Deploy,
+  nodes: readonly NodeSpec[],
+  findings: Finding[],
+  prepare: (plan: NodePlan) => Promise<unknown> = () => Promise.resolve(),
+): Promise<Examination> {
+  const plans = await eachNode(nodes, findings, (node) => planNode(deploy, node));
+  const old = (await deploy.fleet.observeAll(deploy.oldServers)).filter(({ facts }) => hasJoined(facts));
+  const sawAllServers =
+    deploy.fleet.servers.length === plans.filter(({ node }) => node.role === "server").length + old.length;
+  const misfits = strangers([...old, ...plans], sawAllServers);
+  findings.push(
+    ...misfits,
+    ...versionSkew(plans),
+    ...generationStep(plans, old),
+    ...unwelcomeJoiners(plans, old),
+    ...(await skippedLeaves(deploy, plans)),
+    ...(await unfinishedRestores(deploy, plans)),
+    ...(await tokenMismatch(deploy, [...plans, ...old])),
+  );
+  const fit = withoutRefused(deploy, plans, findings);
+  const [health] = await Promise.all([
+    checkHealth(deploy, misfits.length > 0 ? [] : plans),
+    eachPlan(fit.filter(installs), findings, prepare),
+  ]);
+  findings.push(...health.findings);
+  return { plans, old, health };
+}
+
 /** Finds out all that can be known before the first change, stages the downloads, and takes the snapshot. */
 export async function preflight(deploy: Deploy): Promise<void> {
+  const { fleet, nodes } = deploy;
   const findings: Finding[] = [];
-  const contacted = deploy.nodes.filter((node) => !node.paused);
+  const reach = (node: NodeSpec): Promise<NodeSpec> =>
+    fleet
+      .host(node)
+      .reach()
+      .then(() => node);
   // Waiting for a machine to boot costs nothing, so all are waited for at once.
-  const reached = await each(
-    contacted,
-    (node) => node,
+  const reached = await eachNode(
+    nodes.filter((node) => !node.paused),
     findings,
+    reach,
     Infinity,
-    (node) =>
-      deploy.fleet
-        .host(node)
-        .reach()
-        .then(() => node),
   );
 
   await deploy.locked(async () => {
-    const plans = await each(
-      reached,
-      (node) => node,
-      findings,
-      LOOK_WIDTH,
-      (node) => planNode(deploy, node),
+    await deploy.boundary();
+    const { plans, old, health } = await examine(deploy, reached, findings, (plan) =>
+      despiteLosses(fleet.host(plan.node), () => stage(deploy, plan)),
     );
-    const old = (await deploy.fleet.observeAll(deploy.oldServers)).filter(({ facts }) => hasJoined(facts));
-    const sawAllServers =
-      deploy.fleet.servers.length === plans.filter(({ node }) => node.role === "server").length + old.length;
-    const misfits = strangers([...old, ...plans], sawAllServers);
-    findings.push(
-      ...misfits,
-      ...versionSkew(plans),
-      ...generationStep(plans, old),
-      ...unwelcomeJoiners(plans, old),
-      ...(await skippedLeaves(deploy, plans)),
-      ...(await tokenMismatch(deploy, [...plans, ...old])),
-    );
-    const fit = plans.filter((plan) => {
-      const problems = refusals(plan, deploy.datastore);
-      findings.push(...problems.map((text) => ({ node: plan.node.name, text })));
-      return problems.length === 0;
-    });
-    const [health] = await Promise.all([
-      checkHealth(deploy, misfits.length > 0 ? [] : plans),
-      each(
-        fit.filter(installs),
-        ({ node }) => node,
-        findings,
-        LOOK_WIDTH,
-        (plan) => despiteLosses(deploy.fleet.host(plan.node), () => stage(deploy, plan)),
-      ),
-    ]);
-    findings.push(...health.findings);
     if (findings.length > 0) throw report(deploy, findings);
     announce(deploy, plans);
-    await snapshotFirst(deploy, plans, old, health);
+    await Promise.all([deploy.turn.spread(), snapshotFirst(deploy, plans, old, health)]);
   });
 }

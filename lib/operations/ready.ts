@@ -41,43 +41,46 @@ async function warnOfExpiry({ fleet, servers }: Deploy): Promise<void> {
       if (days < RENEWABLE_DAYS) {
         log(
           server.name,
-          `warning: its certificates end in ${days} days. A restart renews them: set rollout.restartAfter to now, and deploy`,
+          `warning: its certificates end in ${days} days. Renew them with \`cdktf-k3s certificates rotate\`, or set rollout.restartAfter to now and deploy`,
         );
       }
     }),
   );
 }
 
-/** Checks the cluster as a whole, says who is held, and gives the lock up. */
-export async function ready(deploy: Deploy): Promise<void> {
+/** Checks the cluster as a whole, and says who is held. The caller has the lock. */
+export async function checkCluster(deploy: Deploy): Promise<void> {
   const { id, nodes } = deploy;
-  await deploy.locked(async () => {
-    if (deploy.servers.every((server) => server.paused)) {
-      return log(id, "every server is paused, so the cluster was not checked");
-    }
-    const faults = await waitFor({ subject: id, seconds: 60, everyMs: 500 }, () => faultsOf(deploy));
-    if (faults !== undefined) {
-      throw new Failure(
-        `${id}: every step is done, but the cluster is not healthy: ${faults}. Repair that and deploy again.`,
-      );
-    }
-    await disarmFounder(deploy);
-    for (const server of deploy.servers.filter(({ heldBy }) => !heldBy)) {
-      // An etcd-only server may have had no Node yet in its own step.
-      if (!runsApi(server.config)) await syncMetadata(deploy.fleet, server);
-      await repointControlPlane(deploy, server);
-    }
-    await warnOfExpiry(deploy);
-    const held = nodes.filter((node) => node.heldBy);
-    for (const reason of new Set(held.map((node) => node.heldBy))) {
-      log(
-        id,
-        `waiting, held by ${reason}: ${held
-          .filter((node) => node.heldBy === reason)
-          .map(({ name }) => name)
-          .join(", ")}`,
-      );
-    }
-    log(id, `the cluster is ready: ${nodes.length - held.length} of ${nodes.length} nodes as wanted`);
-  }, true);
+  if (deploy.servers.every((server) => server.paused)) {
+    return log(id, "every server is paused, so the cluster was not checked");
+  }
+  const faults = await waitFor({ subject: id, seconds: 60, everyMs: 500 }, () => faultsOf(deploy));
+  if (faults !== undefined) {
+    throw new Failure(
+      `${id}: every step is done, but the cluster is not healthy: ${faults}. Repair that and deploy again.`,
+    );
+  }
+  await disarmFounder(deploy);
+  for (const server of deploy.servers.filter(({ heldBy }) => !heldBy)) {
+    // An etcd-only server may have had no Node yet in its own step.
+    if (!runsApi(server.config)) await syncMetadata(deploy.fleet, server);
+    await repointControlPlane(deploy, server);
+  }
+  await warnOfExpiry(deploy);
+  const held = nodes.filter((node) => node.heldBy);
+  for (const reason of new Set(held.map((node) => node.heldBy))) {
+    log(
+      id,
+      `waiting, held by ${reason}: ${held
+        .filter((node) => node.heldBy === reason)
+        .map(({ name }) => name)
+        .join(", ")}`,
+    );
+  }
+  log(id, `the cluster is ready: ${nodes.length - held.length} of ${nodes.length} nodes as wanted`);
+}
+
+/** A deploy's last runner, which gives the lock up. A pause does not hold it, since no node is left to change. */
+export function ready(deploy: Deploy): Promise<void> {
+  return deploy.locked(() => checkCluster(deploy), true);
 }

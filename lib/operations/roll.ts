@@ -23,13 +23,14 @@ export async function reachAndPlan(deploy: Deploy, node: NodeSpec): Promise<Node
 }
 
 /** Converges nodes in order, `width` at a time, each from a fresh look. After a failure it starts no more. */
-async function convergeAll(deploy: Deploy, plans: readonly NodePlan[], width: number): Promise<void> {
+export async function convergeAll(deploy: Deploy, plans: readonly NodePlan[], width: number): Promise<void> {
   const limit = pLimit(Math.max(1, width));
   let hasFailed = false;
   const step = async ({ node }: NodePlan): Promise<void> => {
     if (hasFailed) return;
     try {
-      await succeed(deploy, await reachAndPlan(deploy, node));
+      await deploy.boundary(node);
+      if (!hasFailed) await succeed(deploy, await reachAndPlan(deploy, node));
     } catch (error) {
       hasFailed = true;
       throw error;
@@ -39,7 +40,7 @@ async function convergeAll(deploy: Deploy, plans: readonly NodePlan[], width: nu
 }
 
 /** The plans that would change a node which is unhealthy now. */
-async function curesAmong(deploy: Deploy, plans: readonly NodePlan[]): Promise<NodePlan[]> {
+export async function curesAmong(deploy: Deploy, plans: readonly NodePlan[]): Promise<NodePlan[]> {
   const restarts = plans.filter(({ action }) => action.kind === "restart");
   const faults = await pLimit(LOOK_WIDTH).map(restarts, ({ node }) => diagnose(deploy, node, SETTLE_SECONDS));
   return restarts.filter((_, i) => faults[i] !== undefined);
@@ -99,9 +100,10 @@ export async function rollNode(deploy: Deploy, name: string): Promise<void> {
   const node = deploy.nodes.find((candidate) => candidate.name === name)!;
   if (node.paused) return sayPaused(node);
   await unlessAnotherFailed(deploy, name, async () => {
+    await deploy.boundary(node);
     const plan = await reachAndPlan(deploy, node);
     const curedOthers = node.role === "server" && deploy.sequential && (await cureServers(deploy, plan));
-    await succeed(deploy, curedOthers ? await planNode(deploy, node) : plan);
+    await (curedOthers ? convergeAll(deploy, [plan], 1) : succeed(deploy, plan));
   });
 }
 

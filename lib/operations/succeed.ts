@@ -3,12 +3,13 @@ import { waitFor } from "../local/wait";
 import type { Member } from "../spec/input";
 import { converge } from "./converge";
 import type { Deploy } from "./deploy";
+import { removalOf } from "./history/changes";
 import type { NodePlan } from "./node/plan";
 import { ownHost, uninstallHost } from "./own-host";
 import { describeFaults, SETTLE_SECONDS, surveyEtcd } from "./quorum";
 import { withdraw } from "./withdraw";
 
-async function retire({ fleet, nodes, description }: Deploy, stored: Member): Promise<void> {
+async function takeOut({ fleet, nodes, description }: Deploy, stored: Member): Promise<void> {
   const member = { ...stored, servers: [...fleet.servers] };
   try {
     const facts = await ownHost(fleet, member);
@@ -25,6 +26,10 @@ async function retire({ fleet, nodes, description }: Deploy, stored: Member): Pr
       cause: error,
     });
   }
+}
+
+function retire(deploy: Deploy, member: Member): Promise<void> {
+  return deploy.turn.track(removalOf(member.node), () => takeOut(deploy, member));
 }
 
 /** etcd takes no new member beside a dead one, so a predecessor that is down goes first. */

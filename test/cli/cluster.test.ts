@@ -97,10 +97,30 @@ describe("reading the cluster", () => {
   test("before the first deploy, a machine that does not exist is never contacted, and unknown props are named", async () => {
     synth({ main: ["prod"] }, withMachine);
 
-    const { deploy, unborn } = await openCluster({}, dir);
+    const { deploy, unborn } = await openCluster({}, dir, "what is known");
 
+    await expect(openCluster({}, dir)).rejects.toThrow("Terraform has no value for config.kubelet-arg. Deploy first");
     expect([unborn, deploy.servers[0].paused, deploy.owner]).toEqual([["cp-1"], true, ""]);
-    expect(warnings).toContain("no value for it yet: config.kubelet-arg");
+    expect(warnings).toContain("no value for config.kubelet-arg, so that is left out");
+  });
+
+  test("a command that needs only access opens the cluster without the deploy's secrets", async () => {
+    const unset = { env: "NOT_SET_ANYWHERE" };
+    synth({ main: ["prod"] }, () => ({
+      token: unset,
+      datastore: { endpoint: unset },
+      env: { HTTPS_PROXY: unset },
+      config: { "vpn-auth": unset, "data-dir": "/data/k3s" },
+    }));
+
+    const { deploy, isWhole } = await openCluster({}, dir, "access");
+
+    expect([isWhole, deploy.datastore, deploy.nodes[4].config]).toEqual([
+      false,
+      "external",
+      { "data-dir": "/data/k3s" },
+    ]);
+    await expect(openCluster({}, dir)).rejects.toThrow("NOT_SET_ANYWHERE is not set");
   });
 
   test("a damaged state is reported without being quoted", async () => {

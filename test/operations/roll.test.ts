@@ -48,6 +48,7 @@ function deployOf(maxUnavailable) {
     sequential: true,
     fleet: { host: () => ({ reach: async () => undefined }) },
     locked: (work) => work(),
+    boundary: async () => undefined,
   };
 }
 

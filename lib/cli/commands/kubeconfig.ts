@@ -63,6 +63,6 @@ export function addKubeconfig(program: Command): void {
             ? `${JSON.stringify(config, undefined, 2)}\n`
             : stringify(config, { lineWidth: 0, version: "1.1" }),
         );
-      }),
+      }, "access"),
     );
 }

@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { z } from "zod";
 import { Failure, indent, messageOf } from "../../local/failure";
@@ -60,11 +60,12 @@ export async function initialised<T>({ name, dir }: Stack, work: () => Promise<T
   });
 }
 
-/** A folder that only this user can read, and that goes when the command ends, however it ends. */
-export function scratchDir(prefix: string = join(tmpdir(), "cdktf-k3s-")): string {
+/** Lends `work` a folder that only this user can read. It goes afterwards, and also if the command is interrupted. */
+export async function inScratch<T>(prefix: string, work: (dir: string) => Promise<T>): Promise<T> {
   const dir = mkdtempSync(prefix);
-  process.on("exit", () => rmSync(dir, { recursive: true, force: true }));
-  return dir;
+  const remove = (): void => rmSync(dir, { recursive: true, force: true });
+  process.on("exit", remove);
+  return work(dir).finally(() => (process.off("exit", remove), remove()));
 }
 
 /** The state's file, where that can be read with no help from Terraform. */
@@ -74,22 +75,32 @@ function localStateFile({ dir, config }: Stack): string | undefined {
   return local.success && ["", "default"].includes(workspace) ? resolve(dir, local.data.path) : undefined;
 }
 
-/** Takes no lock, so it works during a deploy. `text` is empty before the first. */
-export async function readState(stack: Stack): Promise<{ text: string; state: State }> {
-  const file = localStateFile(stack);
-  for (let tries = 1; ; tries++) {
-    const text = file
-      ? readIfThere(file)
-      : await initialised(stack, () => terraform(stack.dir, ["state", "pull", "-no-color"]));
+export interface StoredState {
+  /** Empty before the first deploy. */
+  readonly text: string;
+  readonly state: State;
+}
+
+function parsed(text: string): StoredState {
+  return { text, state: text.trim() === "" ? { resources: [] } : parseState(text) };
+}
+
+/** Terraform empties a local file and then writes it again, so a deploy can be caught at that. */
+async function readLocal(file: string): Promise<StoredState> {
+  for (let tries = 1; tries < 5 && existsSync(file); tries++) {
     try {
-      // Terraform empties a local file before it writes it again.
-      return {
-        text,
-        state: text.trim() === "" && !(file && existsSync(file) && tries < 5) ? { resources: [] } : parseState(text),
-      };
-    } catch (error) {
-      if (!file || tries === 5) throw new Failure(`${file ?? "`state pull`"}: ${messageOf(error)}.`);
-      await new Promise((done) => setTimeout(done, 100));
+      const text = readFileSync(file, "utf8");
+      return { text, state: parseState(text) };
+    } catch {
+      await sleep(100);
     }
   }
+  return parsed(readIfThere(file));
+}
+
+/** Takes no lock, so it works during a deploy. */
+export async function readState(stack: Stack): Promise<StoredState> {
+  const file = localStateFile(stack);
+  if (file) return readLocal(file);
+  return parsed(await initialised(stack, () => terraform(stack.dir, ["state", "pull", "-no-color"])));
 }

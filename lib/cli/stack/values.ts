@@ -3,7 +3,7 @@ import { dirname, join, resolve } from "node:path";
 import { Failure } from "../../local/failure";
 import type { State } from "../../local/state";
 import { type Stack, STACK_FILE } from "./locate";
-import { initialised, scratchDir, terraform } from "./terraform";
+import { initialised, inScratch, type StoredState, terraform } from "./terraform";
 
 // The values of a cluster's Terraform tokens. `undefined` stands for one that is not known until a deploy.
 
@@ -43,8 +43,7 @@ function mirror(from: string, to: string): void {
  * `terraform console` takes the state's lock, which a deploy may hold and must be able to get. So it runs in a twin of
  * the stack that has a copy of the state. The twin stands beside the stack, so that relative paths mean the same.
  */
-function makeTwin({ dir, name, config }: Stack, stateText: string): string {
-  const twin = scratchDir(join(dirname(dir), `.${name}-`));
+function makeTwin({ dir, config }: Stack, stateText: string, twin: string): void {
   const isShared = (entry: string): boolean => ![STACK_FILE, ".terraform"].includes(entry) && !/\.tfstate/.test(entry);
   for (const entry of readdirSync(dir).filter(isShared)) mirror(join(dir, entry), join(twin, entry));
   mkdirSync(join(twin, ".terraform"));
@@ -55,7 +54,6 @@ function makeTwin({ dir, name, config }: Stack, stateText: string): string {
   const settings = { ...config.terraform, backend: undefined, cloud: undefined };
   writeFileSync(join(twin, STACK_FILE), JSON.stringify({ ...config, terraform: settings }));
   if (stateText.trim() !== "") writeFileSync(join(twin, "terraform.tfstate"), stateText, { mode: 0o600 });
-  return twin;
 }
 
 async function askConsole(stack: Stack, stateText: string, expressions: readonly string[]): Promise<unknown[]> {
@@ -63,19 +61,30 @@ async function askConsole(stack: Stack, stateText: string, expressions: readonly
   const input = `[${expressions.map((it) => `nonsensitive(sensitive(base64encode(jsonencode(${it}))))`).join(", ")}]\n`;
   const env = { TF_WORKSPACE: undefined, TF_DATA_DIR: undefined };
   const output = await initialised(stack, () =>
-    terraform(makeTwin(stack, stateText), ["console", "-no-color"], { input, env }),
+    inScratch(join(dirname(stack.dir), `.${stack.name}-`), async (twin) => {
+      makeTwin(stack, stateText, twin);
+      return terraform(twin, ["console", "-no-color"], { input, env });
+    }),
   );
   const answers = [...output.matchAll(/^ {2}(?:"([\w+/=]+)"|.*\(known after apply\).*),\r?$/gm)];
   if (answers.length !== expressions.length) throw new Failure("Terraform's console gave no value for the cluster.");
   return answers.map(([, encoded]) => encoded && (JSON.parse(Buffer.from(encoded, "base64").toString()) as unknown));
 }
 
-/** The items of the local `name`, which is a list of tokens. */
-export async function evaluate(stack: Stack, name: string, stored: { text: string; state: State }): Promise<unknown[]> {
+/** The items of the local `name`, which is a list of tokens. If `onFault` returns, those that met the fault are unknown. */
+export async function evaluate(
+  stack: Stack,
+  name: string,
+  stored: StoredState,
+  onFault: (error: unknown) => void,
+): Promise<unknown[]> {
   const found = (stack.config.locals[name] as unknown[]).map((token) =>
     typeof token === "string" && token.includes("${") ? lookUp(token, stored.state) : { value: token },
   );
   const missing = found.flatMap((item, i) => (item ? [] : [`local.${name}[${i}]`]));
-  const answers = missing.length > 0 ? await askConsole(stack, stored.text, missing) : [];
+  const answers =
+    missing.length > 0
+      ? await askConsole(stack, stored.text, missing).catch((error: unknown) => (onFault(error), []))
+      : [];
   return found.map((item) => (item ? item.value : answers.shift()));
 }

@@ -2,13 +2,14 @@ import { syncFiles } from "../../k3s/files";
 import { placeImages, stageImages } from "../../k3s/images";
 import { install, keepPrevious, type Place, restorePrevious } from "../../k3s/install";
 import { architectureOf } from "../../k3s/releases";
-import { restartService, serviceStatus } from "../../k3s/service";
+import { serviceStatus } from "../../k3s/service";
 import { type Release, stageBinary, stageScript } from "../../k3s/stage";
 import type { Config } from "../../spec/config";
 import type { Host } from "../../ssh/host";
 import type { Deploy } from "../deploy";
 import { repointControlPlane } from "../founder";
 import { runningRuntime } from "./decide";
+import { type Means, mendFiles, restartBy } from "./errand";
 import { guard } from "./guard";
 import { registrationTaints } from "./metadata";
 import { hasJoined } from "./observe";
@@ -41,7 +42,7 @@ export async function stage(deploy: Deploy, plan: NodePlan): Promise<Staged> {
   return {
     script: await stageScript(host, release.installer, release.projectDir),
     binary: facts.binaryVersion === release.version ? undefined : await stageBinary(host, release),
-    images: await stageImages(host, release, dataDirOf(plan)),
+    images: deploy.errand ? [] : await stageImages(host, release, dataDirOf(plan)),
   };
 }
 
@@ -60,7 +61,9 @@ export class Change {
     const { node, facts } = plan;
     this.host = deploy.fleet.host(node);
     this.place = { role: node.role, init: facts.init!, binDir: facts.binDir };
-    this.record = { ...(hasJoined(facts) ? facts.record : {}), format: 1, cluster: deploy.owner, node: node.name };
+    // Only a deploy may take a host over for another state.
+    const cluster = (deploy.errand && facts.record?.cluster) ?? deploy.owner;
+    this.record = { ...(hasJoined(facts) ? facts.record : {}), format: 1, cluster, node: node.name };
   }
 
   /** The version that `putBack` would restore. */
@@ -82,7 +85,8 @@ export class Change {
     const joining =
       join ?? Object.fromEntries(Object.entries(facts.settings).filter(([key]) => JOIN_KEYS.includes(key)));
     await placeImages(this.host, staged.images ?? [], dataDirOf(this.plan));
-    if (usesFiles(this.plan)) await syncFiles(this.host, node.files);
+    if (this.deploy.errand) await mendFiles(this.host, this.plan);
+    else if (usesFiles(this.plan)) await syncFiles(this.host, node.files);
     await install(this.host, {
       ...staged,
       ...this.place,
@@ -112,13 +116,17 @@ export class Change {
   }
 
   /** The only way in which a node is restarted. Returns the process that must give way. */
-  async restart(): Promise<string> {
+  async restart(means: Means = this.deploy.errand?.means ?? "restart"): Promise<string> {
     const { node } = this.plan;
+    const { errand } = this.deploy;
+    const replaces = this.replaces ?? (errand ? (await serviceStatus(this.host, node.role)).process : "");
     await this.deploy.confirmLock();
     await repointControlPlane(this.deploy, node);
     await guard(this.deploy, node, "final");
-    await restartService(this.host, node.role);
-    return this.replaces ?? "";
+    await restartBy(means, this.host, this.plan);
+    // A reboot has cleared the lock on that host.
+    if (means === "reboot") await this.deploy.confirmLock();
+    return replaces;
   }
 
   /** Ends the change, with the wanted state proved or with the earlier one back. */

@@ -12,7 +12,8 @@ export type Action =
   | { readonly kind: "join" }
   /** The node is as wanted, but its service is not up. */
   | { readonly kind: "start" }
-  | { readonly kind: "restart"; readonly reason: string };
+  /** With `keepsFiles`, nothing is installed first. */
+  | { readonly kind: "restart"; readonly reason: string; readonly keepsFiles?: boolean };
 
 function changedKeys(from: Readonly<Record<string, unknown>>, to: Readonly<Record<string, unknown>>): string {
   return Object.keys({ ...from, ...to })
@@ -22,7 +23,7 @@ function changedKeys(from: Readonly<Record<string, unknown>>, to: Readonly<Recor
 }
 
 /** Names what differs, and never a value but the version. Empty when nothing does. */
-function difference(from: Runtime, to: Runtime): string {
+export function difference(from: Runtime, to: Runtime): string {
   const changed = (["config", "env", "files"] as const).map((part) => [
     part,
     changedKeys(from[part] ?? {}, to[part] ?? {}),
@@ -48,15 +49,18 @@ export function currentVersion(facts: Facts): string | undefined {
   return running?.version ?? facts.binaryVersion ?? facts.record?.proved?.version;
 }
 
-function filesMatch({ binaryVersion, configFile, env, unitFlags, files }: Facts, wanted: Runtime): boolean {
-  if (binaryVersion === undefined || configFile === undefined || !isDeepStrictEqual(unitFlags, {})) return false;
-  const checksums = Object.keys(wanted.files ?? {}).map((path): [string, string] => [
-    path,
-    files.get(path)?.checksum ?? "",
-  ]);
-  return (
-    difference({ version: binaryVersion, config: configFile, env, files: Object.fromEntries(checksums) }, wanted) === ""
-  );
+/** Names what the host's files would start otherwise than `runtime` says. Empty when nothing. */
+export function driftFrom({ binaryVersion, configFile, env, unitFlags, files }: Facts, runtime: Runtime): string {
+  const checksums = Object.keys(runtime.files ?? {}).map((path) => [path, files.get(path)?.checksum ?? ""] as const);
+  const found = { ...runtime, config: configFile ?? runtime.config, env, files: Object.fromEntries(checksums) };
+  return [
+    binaryVersion !== runtime.version && `the binary is ${binaryVersion ?? "missing"}`,
+    configFile === undefined && "config.yaml is missing or damaged",
+    !isDeepStrictEqual(unitFlags, {}) && (unitFlags ? "the service has flags" : "the service is missing"),
+    difference(found, runtime),
+  ]
+    .filter(Boolean)
+    .join("; ");
 }
 
 /** `maxAgeMs` is how long the process may have run: the time since `restartAfter`, once that has passed. */
@@ -76,7 +80,7 @@ export function decide(facts: Facts, wanted: Runtime, maxAgeMs: number = Infinit
   if (change) return restart(change);
   if (!running || (record?.change && !isUp)) return restart(`finishing an earlier change to ${wanted.version}`);
   if (service.ageMs > maxAgeMs) return restart("it last started before rollout.restartAfter");
-  if (!filesMatch(facts, wanted)) {
+  if (driftFrom(facts, wanted) !== "") {
     return record?.change?.provedProcess === service.process
       ? { kind: "repair" }
       : restart("its files were changed on the host");

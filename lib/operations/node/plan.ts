@@ -4,6 +4,7 @@ import { effectiveValue } from "../../spec/config";
 import { oldestVersion } from "../../spec/version";
 import type { Deploy } from "../deploy";
 import { type Action, currentVersion, decide } from "./decide";
+import { planErrand } from "./errand";
 import { type Facts, hasJoined } from "./observe";
 
 /** What one node needs, from a fresh look at it. */
@@ -23,6 +24,7 @@ async function serversVersion({ fleet, servers }: Deploy): Promise<string | unde
 
 export async function planNode(deploy: Deploy, node: NodeSpec): Promise<NodePlan> {
   const facts = await deploy.fleet.observe(node);
+  if (deploy.errand) return planErrand(deploy.errand, deploy.fleet.host(node), node, facts);
   const wanted = runtimeOf(node);
   if (node.heldBy) {
     // Holding stops restarts only. An empty host joins, but must not get ahead of the servers.
@@ -42,7 +44,7 @@ export async function planNode(deploy: Deploy, node: NodeSpec): Promise<NodePlan
 
 /** Whether the plan writes k3s's files, and so needs the downloads. */
 export function installs({ action }: NodePlan): boolean {
-  return ["join", "restart", "repair"].includes(action.kind);
+  return action.kind === "restart" ? !action.keepsFiles : ["join", "repair"].includes(action.kind);
 }
 
 /** Whether the node has, or is to have, any file of the `files` prop. */

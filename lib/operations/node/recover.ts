@@ -22,7 +22,10 @@ async function goBack(deploy: Deploy, { node, wanted, action }: NodePlan, change
     );
     return `${node.name} ${outcome}. Fix the cause or revert the edit, and deploy again.`;
   }
-  if (version === undefined) return `${node.name} is left as it is. Fix the cause and deploy again.`;
+  const remedy = deploy.errand ? "Fix the cause." : "Fix the cause or revert the edit, and deploy again.";
+  if (version === undefined) {
+    return `${node.name} is left as it is. ${deploy.errand ? remedy : "Fix the cause and deploy again."}`;
+  }
   if (node.role === "server" && minorOf(version) !== minorOf(wanted.version)) {
     const snapshot = await findSnapshot(deploy, version);
     return (
@@ -33,7 +36,7 @@ async function goBack(deploy: Deploy, { node, wanted, action }: NodePlan, change
   try {
     log(node.name, `putting it back on ${version} and its previous config`);
     await change.putBack();
-    const replaces = await change.restart();
+    const replaces = await change.restart("restart");
     await prove(deploy, node, { version, replaces, mayLackNetwork: deploy.bringsOwnNetwork });
     await change.end("undone");
   } catch (error) {
@@ -43,7 +46,7 @@ async function goBack(deploy: Deploy, { node, wanted, action }: NodePlan, change
     () => "",
     (error: unknown) => `\nAfter that, ${messageOf(error)}`,
   );
-  return `${node.name} is back on ${version} and its previous config, and healthy. Fix the cause or revert the edit, and deploy again.${hookFault}`;
+  return `${node.name} is back on ${version} and its previous config, and healthy. ${remedy}${hookFault}`;
 }
 
 /** The failure to report for a node that did not prove healthy, after doing what can be done for it. */

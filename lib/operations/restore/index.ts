@@ -5,7 +5,7 @@ import { Interrupted, isAskedToStop } from "../../local/interrupt";
 import { log } from "../../local/log";
 import { persist } from "../../local/wait";
 import type { Deploy } from "../deploy";
-import { ready } from "../ready";
+import { checkCluster } from "../ready";
 import { saveForUser } from "../snapshot";
 import { pathOfPart } from "../snapshot-fetch";
 import { findOut, type RestoreRequest, targetOf } from "./find-out";
@@ -73,7 +73,7 @@ export async function restore(
     const undo = journal.isLoaded ? undefined : await saveLast(target);
     if (isAskedToStop()) throw new Interrupted("Interrupted. This run has stopped no node.");
     await rebuild(target, plan).catch(unfinished);
-    await ready(target).catch(unfinished);
+    await checkCluster(target).catch(unfinished);
     const next = nextSteps(props, plan, await unlistedNodes(target).catch(unfinished));
     const hosts = [seed, ...others];
     for (const { node, facts } of hosts.filter((one) => one === seed || one.journal)) {
@@ -85,12 +85,16 @@ export async function restore(
 
   // The lock comes before the question, so that what the operator agrees to is still true.
   await target
-    .locked(async () => {
-      const plan = await findOut(props, target, request);
-      const absent = [...target.nodes.filter(({ paused }) => paused), ...props.outgoing.map(({ node }) => node)];
-      const names = absent.map(({ name }) => name);
-      await approve(describePlan(props.id, plan, names), () => carryOut(plan));
-    }, true)
+    .locked(
+      async () => {
+        const plan = await findOut(props, target, request);
+        const absent = [...target.nodes.filter(({ paused }) => paused), ...props.outgoing.map(({ node }) => node)];
+        const names = absent.map(({ name }) => name);
+        await approve(describePlan(props.id, plan, names), () => carryOut(plan));
+      },
+      true,
+      { kind: "restore" },
+    )
     .finally(() => target.fleet.close());
   return restored!;
 }

@@ -1,0 +1,103 @@
+import type { Command } from "commander";
+import { Failure, messageOf } from "../../local/failure";
+import { Interrupted } from "../../local/interrupt";
+import { log } from "../../local/log";
+import type { Means } from "../../operations/node/errand";
+import { restartNodes } from "../../operations/restart";
+import { wasInterrupted } from "../../operations/turn";
+import type { NodeSpec } from "../../spec/cluster";
+import type { Cluster } from "../cluster";
+import { type CommonOptions, examples, onCluster } from "../command";
+import { confirm } from "../confirm";
+import { hang, outputOption, printResult } from "../output";
+import { withProgress, withSafeStop } from "../progress";
+import { nodesNamed } from "../targets";
+
+interface Options extends CommonOptions {
+  readonly reboot?: boolean;
+  readonly startOver?: boolean;
+}
+
+const DONE: Readonly<Record<Means, string>> = {
+  restart: "Restarted",
+  reboot: "Rebooted",
+  rotation: "Rotated the certificates of",
+};
+
+function rebootWarning(id: string, nodes: readonly NodeSpec[]): string {
+  const names = (some: readonly NodeSpec[]): string => some.map(({ name }) => name).join(", ");
+  const undrained = nodes.filter(({ rollout }) => !rollout.drain);
+  const where = undrained.length === nodes.length ? "their pods" : `the pods on ${names(undrained)}`;
+  const harm =
+    undrained.length > 0
+      ? ` With no rollout.drain, ${where} stop with them, whatever their disruption budgets say.`
+      : "";
+  return `This reboots these hosts of ${id} in turn: ${names(nodes)}.${harm}`;
+}
+
+async function run({ deploy, unborn }: Cluster, options: Options, means: Means, target?: string): Promise<void> {
+  const named = nodesNamed(deploy.nodes, target);
+  const nodes = named.filter(({ heldBy }) => !heldBy);
+  const skipped = named
+    .filter(({ heldBy }) => heldBy)
+    .map(({ name, heldBy }) => ({
+      node: name,
+      why: unborn.includes(name) ? "its machine does not exist yet" : `held by ${heldBy}`,
+    }));
+  if (nodes.length === 0) {
+    throw new Failure(`Nothing was restarted: ${skipped.map(({ node, why }) => `${node}: ${why}`).join("; ")}.`);
+  }
+  if (means === "reboot") await confirm(options, rebootWarning(deploy.id, nodes));
+
+  const work = (): Promise<string[]> => {
+    for (const { node, why } of skipped) log(node, `skipped: ${why}`);
+    return restartNodes(deploy, { means, target, nodes, startOver: options.startOver });
+  };
+  const done = await withSafeStop(deploy.id, () => withProgress(named, work)).catch((error: unknown) => {
+    const again = "Run the same command again to finish; nodes that are done will not restart.";
+    if (wasInterrupted(error)) throw new Interrupted(`Stopped at a safe point. ${again}`);
+    throw error instanceof Failure ? new Failure(`${messageOf(error)}\n${again}`) : error;
+  });
+  const passed = skipped.length > 0 ? ` Skipped ${skipped.map(({ node }) => node).join(", ")}.` : "";
+  printResult(options, { cluster: deploy.id, done, skipped }, () =>
+    hang("", `${done.length > 0 ? `${DONE[means]} ${done.join(", ")}.` : "No node was left to do."}${passed}`),
+  );
+}
+
+function withTarget(command: Command): Command {
+  return command
+    .argument("[target]", "servers, agents, a pool or a node (default: all nodes)")
+    .option("--start-over", "do all nodes, also those that an unfinished run has done")
+    .addOption(outputOption());
+}
+
+export function addRestart(rollout: Command): void {
+  withTarget(rollout.command("restart"))
+    .summary("restart nodes in turn, with no other change")
+    .description(
+      "Restart nodes in turn, under a deploy's guards, drain and hooks. Files that were changed on a host are put back. An edit that is not deployed yet is not rolled out.",
+    )
+    .option("--reboot", "reboot each host; asks first")
+    .addHelpText(
+      "after",
+      examples(
+        ["rollout restart servers", "Restart the servers"],
+        ["rollout restart web --reboot --yes", "Boot the pool web into a new kernel"],
+      ),
+    )
+    .action(
+      onCluster<Options>((cluster, options, [target]) =>
+        run(cluster, options, options.reboot ? "reboot" : "restart", target),
+      ),
+    );
+}
+
+export function addCertificates(program: Command): void {
+  withTarget(program.command("certificates").description("rotate the nodes' certificates").command("rotate"))
+    .summary("give each node new certificates, in turn")
+    .description(
+      "Give each node new certificates and keys, and restart it, as `rollout restart` does. The authorities stay, so kubeconfigs that were handed out keep working until their own end.",
+    )
+    .addHelpText("after", examples(["certificates rotate", "Renew them on all nodes"]))
+    .action(onCluster<Options>((cluster, options, [target]) => run(cluster, options, "rotation", target)));
+}

@@ -1,0 +1,34 @@
+import { type Command, InvalidArgumentError } from "commander";
+import { readHistory } from "../../operations/history/read";
+import { examples, onCluster } from "../command";
+import { outputOption, printResult } from "../output";
+import { requireAnswer, rolloutJson, rolloutText } from "../rollouts";
+
+function count(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("It must be a whole number from 1.");
+  return Number(text);
+}
+
+export function addHistory(rollout: Command): void {
+  rollout
+    .command("history")
+    .summary("list past rollouts, and how to go back")
+    .description(
+      "List past rollouts, oldest first: when each ran, what it changed, how it ended, and how to go back. The servers keep the last 50.",
+    )
+    .option("--last <count>", "how many to show", count, 10)
+    .addOption(outputOption())
+    .addHelpText("after", examples(["rollout history --last 1", "See how to undo the last deploy"]))
+    .action(
+      onCluster<{ last: number }>(async ({ deploy }, options) => {
+        const history = await readHistory(deploy.fleet);
+        requireAnswer(history);
+        const rollouts = history.rollouts.slice(-options.last);
+        printResult(
+          options,
+          { cluster: deploy.id, rollouts: rollouts.map(rolloutJson) },
+          () => rollouts.map(rolloutText).join("\n\n") || `${deploy.id} has no rollout on record.`,
+        );
+      }, "access"),
+    );
+}

@@ -1,0 +1,54 @@
+import { type Command, InvalidArgumentError } from "commander";
+import { operatorName } from "../../local/operator";
+import { describePause, setPause } from "../../operations/pause";
+import type { Cluster } from "../cluster";
+import { type CommonOptions, examples, onCluster } from "../command";
+import { hang, outputOption, printResult, warn } from "../output";
+
+const REASON_LENGTH = 200;
+
+function reason(text: string): string {
+  if (text.length > REASON_LENGTH) throw new InvalidArgumentError(`It must be at most ${REASON_LENGTH} characters.`);
+  return text;
+}
+
+async function steer(
+  { deploy }: Cluster,
+  options: CommonOptions & { reason?: string },
+  paused: boolean,
+): Promise<void> {
+  const { id, fleet, nodes } = deploy;
+  const { before, now, missed } = await setPause(fleet, { paused, by: operatorName(), reason: options.reason });
+  for (const [name, fault] of Object.entries(missed)) warn(`${name} was not told, and the others outrank it: ${fault}`);
+  const props = new Set(nodes.flatMap(({ heldBy, paused: isOwn }) => (heldBy && !isOwn ? [heldBy] : [])));
+  if (!paused && props.size > 0)
+    warn(`The props still hold nodes, by ${[...props].join(" and ")}. Only an edit lifts that.`);
+
+  const text = paused
+    ? `Rollouts of ${id} are paused. A node that is being changed is finished first. \`cdktf-k3s rollout resume\` lets them go on.`
+    : before?.paused
+      ? `Rollouts of ${id} go on. They were paused by ${describePause(before)}.`
+      : `Rollouts of ${id} were not paused.`;
+  const data = { cluster: id, paused, wasPaused: before?.paused ?? false, by: now.by, at: now.at, missed };
+  printResult(options, data, () => hang("", text));
+}
+
+export function addPause(rollout: Command): void {
+  rollout
+    .command("pause")
+    .summary("hold rollouts at the next boundary between nodes")
+    .description(
+      "Hold the running rollout, and any later one, at the next boundary between nodes. One that is held waits for rollout.nodeTimeoutSeconds and then fails.",
+    )
+    .option("--reason <text>", "what others are told", reason)
+    .addOption(outputOption())
+    .addHelpText("after", examples(['rollout pause --reason "latency is up"', "Stop a deploy from going further"]))
+    .action(onCluster<{ reason?: string }>((cluster, options) => steer(cluster, options, true), "access"));
+  rollout
+    .command("resume")
+    .summary("let paused rollouts go on")
+    .description("Lift `rollout pause`. A rollout that is waiting goes on; one that has given up must be run again.")
+    .addOption(outputOption())
+    .addHelpText("after", examples(["rollout resume && cdktf-k3s rollout status", "Go on, and follow it"]))
+    .action(onCluster((cluster, options) => steer(cluster, options, false), "access"));
+}

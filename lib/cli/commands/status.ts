@@ -1,0 +1,95 @@
+import type { Command } from "commander";
+import { storedMembers } from "../../operations/members";
+import { describePause } from "../../operations/pause";
+import { clusterStatus, type Status } from "../../operations/status";
+import type { NodeStatus } from "../../operations/status/judge";
+import { examples, onCluster } from "../command";
+import { EXIT } from "../exit";
+import { duration, hang, outputOption, paint, printResult, table, warn } from "../output";
+import { resultOf, rolloutJson, titleOf } from "../rollouts";
+
+function configCell({ drift, pending }: NodeStatus): string {
+  if (drift) return paint("red", "drifted");
+  return pending ? paint("yellow", "pending") : pending === "" && drift === "" ? "ok" : "?";
+}
+
+function rowOf(node: NodeStatus): string[] {
+  const { name, role, reachable, version, wantedVersion, ready, etcd, certificateDays, problems } = node;
+  const isSound = etcd === undefined || ["leader", "voter"].includes(etcd);
+  return [
+    paint(problems.length > 0 ? "red" : undefined, name),
+    role,
+    version ?? (reachable ? "-" : "?"),
+    paint(version === wantedVersion ? undefined : "yellow", wantedVersion ?? "-"),
+    ready === undefined ? "?" : paint(ready ? "green" : "red", ready ? "yes" : "no"),
+    paint(isSound ? undefined : "red", etcd === "unknown" ? "?" : (etcd ?? "-")),
+    configCell(node),
+    certificateDays === undefined ? "?" : `${certificateDays}d`,
+  ];
+}
+
+/** Nodes with the same text share a line. */
+function section(
+  title: string,
+  own: readonly string[],
+  nodes: readonly NodeStatus[],
+  field: "problems" | "notes",
+): string[] {
+  const byText = new Map<string, string[]>();
+  for (const node of nodes) for (const text of node[field]) byText.set(text, [...(byText.get(text) ?? []), node.name]);
+  const lines = [...own, ...[...byText].map(([text, names]) => `${names.join(", ")}: ${text}`)];
+  return lines.length === 0 ? [] : [[paint("bold", title), ...lines.map((line) => hang("  - ", line))].join("\n")];
+}
+
+export function statusText({ nodes, problems, pause, rollout }: Status): string {
+  const age = rollout && duration(Date.now() - Date.parse(rollout.endedAt ?? rollout.startedAt));
+  const last = rollout && `${titleOf(rollout)}, ${resultOf(rollout)} ${rollout.endedAt ? `${age} ago` : `for ${age}`}`;
+  return [
+    table([["NAME", "ROLE", "VERSION", "WANTED", "READY", "ETCD", "CONFIG", "CERTS"], ...nodes.map(rowOf)]),
+    ...section("Problems:", problems, nodes, "problems"),
+    ...section("Notes:", pause ? [`rollouts were paused by ${describePause(pause)}`] : [], nodes, "notes"),
+    ...(last ? [`Last rollout: ${last}`] : []),
+  ].join("\n\n");
+}
+
+export function addStatus(program: Command): void {
+  program
+    .command("status")
+    .summary("show each node's version, health and drift")
+    .description(
+      "Show each node's version, readiness, place in etcd, drift and days left on its certificates, and each check that fails. It works when the API is down, and exits with 3 if it finds a problem.",
+    )
+    .addOption(outputOption())
+    .addHelpText(
+      "after",
+      examples(
+        ["status", "See every node"],
+        ["status -o json | jq -r '.nodes[] | select(.drift) | .name'", "List the nodes that have drifted"],
+      ),
+    )
+    .action(
+      onCluster(async ({ deploy, unborn, isWhole }, options) => {
+        if (!isWhole)
+          warn("Some props or references have no value here, so edits that are not deployed yet are not shown.");
+        const stored = (await storedMembers(deploy.id)).map(({ node }) => node);
+        const leaving = stored.filter(({ name }) => !deploy.nodes.some((node) => node.name === name));
+        const status = await clusterStatus(deploy, { leaving, unborn, knowsWanted: isWhole });
+        const healthy = [status, ...status.nodes].every(({ problems }) => problems.length === 0);
+        const { pause, rollout } = status;
+        const data = {
+          cluster: deploy.id,
+          healthy,
+          nodes: status.nodes.map((node) => ({
+            ...node,
+            drift: node.drift || undefined,
+            pending: node.pending || undefined,
+          })),
+          problems: status.problems,
+          pause: pause && { by: pause.by, at: pause.at, reason: pause.reason },
+          rollout: rollout && rolloutJson(rollout),
+        };
+        printResult(options, data, () => statusText(status));
+        return healthy ? EXIT.ok : EXIT.found;
+      }, "access"),
+    );
+}

@@ -1,0 +1,66 @@
+import { Failure } from "../local/failure";
+import type { NodeOutcome, Rollout } from "../operations/history/events";
+import type { History } from "../operations/history/read";
+import { wayBack } from "../operations/history/way-back";
+import { duration, hang, paint, type Style, warn } from "./output";
+
+// How `rollout status` and `rollout history` show a rollout.
+
+const STYLES: Readonly<Record<Rollout["result"], Style>> = {
+  running: "yellow",
+  held: "yellow",
+  succeeded: "green",
+  failed: "red",
+  interrupted: "red",
+  killed: "red",
+};
+
+export function requireAnswer({ anyAnswered, silent }: History): void {
+  const faults = Object.entries(silent).map(([name, fault]) => `${name}: ${fault}`);
+  if (!anyAnswered) throw new Failure(`No server answered:\n${faults.map((fault) => `  - ${fault}`).join("\n")}`);
+  for (const fault of faults) warn(fault);
+}
+
+export const timeOf = (iso: string): string => `${iso.slice(0, 10)} ${iso.slice(11, 16)}`;
+export const resultOf = ({ result }: Rollout): string => paint(STYLES[result], result);
+export const titleOf = ({ kind, target }: Rollout): string => (target ? `${kind} of ${target}` : kind);
+
+export function tookOf({ startedAt, endedAt }: Pick<NodeOutcome, "startedAt" | "endedAt">): string {
+  return duration((endedAt ? Date.parse(endedAt) : Date.now()) - Date.parse(startedAt));
+}
+
+/** The nodes that it set out to change and did not get to. */
+export function untouched({ planned = {}, nodes }: Rollout): string[] {
+  return Object.keys(planned).filter((name) => !nodes.some(({ node }) => node === name));
+}
+
+export function rolloutJson(rollout: Rollout): object {
+  return { ...rollout, planned: undefined, untouched: untouched(rollout), wayBack: wayBack(rollout) };
+}
+
+/** Nodes with the same change and outcome share a line. */
+function nodeLines(rollout: Rollout): string[] {
+  const underWay = rollout.endedAt ? "not finished" : "under way";
+  const states = { started: ` (${underWay})`, done: "", failed: " (failed)", stopped: " (called off)" };
+  const byText = new Map<string, string[]>();
+  for (const { node, change, state } of rollout.nodes) {
+    byText.set(change + states[state], [...(byText.get(change + states[state]) ?? []), node]);
+  }
+  if (untouched(rollout).length > 0) byText.set(rollout.endedAt ? "not reached" : "queued", untouched(rollout));
+  return [...byText].map(([text, names]) => `${names.join(", ")}: ${text}`);
+}
+
+export function rolloutText(rollout: Rollout): string {
+  const { by, startedAt, heldBy, error, snapshot, result } = rollout;
+  const fields: [string, string | undefined][] = [
+    ["Nodes", nodeLines(rollout).join("\n") || "none changed"],
+    ["Held by", heldBy],
+    ["Error", result === "killed" ? "It stopped with no word of its end. Run it again to finish it." : error],
+    ["Snapshot", snapshot && `${snapshot.path} on ${snapshot.node}`],
+    ["Go back", wayBack(rollout).join(" ")],
+  ];
+  return [
+    `${paint("bold", `${timeOf(startedAt)} UTC`)}  ${hang("", titleOf(rollout))} ${resultOf(rollout)} (${tookOf(rollout)}), by ${hang("", by)}`,
+    ...fields.flatMap(([label, text]) => (text ? [hang(`  ${`${label}:`.padEnd(10)}`, text)] : [])),
+  ].join("\n");
+}

@@ -1,0 +1,125 @@
+import { z } from "zod";
+
+// A rollout's history is a file of JSON lines on each server. Several runners append to it, and a server can miss or
+// repeat a line, so a line stands alone and a reader takes the union. No line holds a value but a version.
+
+const KINDS = ["deploy", "removal", "restart", "reboot", "rotation", "restore"] as const;
+export type RolloutKind = (typeof KINDS)[number];
+
+const nodeSchema = z.object({
+  node: z.string(),
+  role: z.enum(["server", "agent"]),
+  /** A kind of `Action`, or "remove" or "update". */
+  action: z.string(),
+  /** What differed, by name. */
+  change: z.string(),
+  from: z.string().optional(),
+  to: z.string().optional(),
+});
+export type NodeChange = z.output<typeof nodeSchema>;
+
+const eventSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("begin"), kind: z.enum(KINDS), target: z.string().optional(), by: z.string() }),
+  /** The nodes that it set out to change. A command gives each a mark, which its restart will change. */
+  z.object({ type: z.literal("plan"), nodes: z.record(z.string(), z.string()) }),
+  z.object({ type: z.literal("snapshot"), node: z.string(), path: z.string() }),
+  nodeSchema.extend({ type: z.literal("node"), state: z.enum(["started", "done", "failed", "stopped"]) }),
+  /** What a node took up with no restart. */
+  nodeSchema.pick({ node: true, role: true }).extend({ type: z.literal("update"), parts: z.array(z.string()) }),
+  z.object({ type: z.literal("hold"), by: z.string().optional() }),
+  z.object({
+    type: z.literal("end"),
+    result: z.enum(["succeeded", "failed", "interrupted"]),
+    error: z.string().optional(),
+  }),
+]);
+export type Event = z.output<typeof eventSchema>;
+type Timed = Event & { readonly at: string };
+
+const lineSchema = z.object({ format: z.literal(1), at: z.iso.datetime() }).and(eventSchema);
+
+export function lineOf(event: Event, at: Date): string {
+  return JSON.stringify({ format: 1, at: at.toISOString(), ...event });
+}
+
+/** A line that was cut short, or that a later release wrote, is passed over. */
+function parseLine(line: string): Timed[] {
+  try {
+    return [lineSchema.parse(JSON.parse(line))];
+  } catch {
+    return [];
+  }
+}
+
+export interface NodeOutcome extends NodeChange {
+  readonly state: "started" | "done" | "failed" | "stopped";
+  readonly startedAt: string;
+  readonly endedAt?: string;
+}
+
+export interface Rollout {
+  readonly id: string;
+  readonly kind: RolloutKind;
+  readonly target?: string;
+  readonly by: string;
+  readonly startedAt: string;
+  /** For one that was killed, the last sign of it. */
+  readonly endedAt?: string;
+  /** "killed" left no word of its end, and no longer holds the lock. */
+  readonly result: "running" | "held" | "succeeded" | "failed" | "interrupted" | "killed";
+  readonly heldBy?: string;
+  readonly error?: string;
+  readonly planned?: Readonly<Record<string, string>>;
+  readonly nodes: readonly NodeOutcome[];
+  readonly snapshot?: { readonly node: string; readonly path: string };
+}
+
+/** How a rollout holds the lock: through a live process, or only for Terraform's next runner. */
+export type Presence = "working" | "between steps" | undefined;
+
+/** Gives nothing for lines that do not tell who began it. */
+export function summarise(id: string, lines: Iterable<string>, presence: Presence): Rollout | undefined {
+  const events = [...new Set(lines)].flatMap(parseLine).sort((a, b) => a.at.localeCompare(b.at));
+  const all = <T extends Event["type"]>(type: T): Extract<Timed, { type: T }>[] =>
+    events.filter((event): event is Extract<Timed, { type: T }> => event.type === type);
+  const [begin] = all("begin");
+  if (!begin) return undefined;
+
+  const nodes = new Map<string, NodeOutcome>();
+  for (const { at, node, role, action, change, from, to, state } of all("node")) {
+    // A step can look at a node again, and it is the first look that tells what changed.
+    const first = nodes.get(node) ?? { node, role, action, change, from, to, startedAt: at };
+    nodes.set(node, { ...first, state, endedAt: state === "started" ? undefined : at });
+  }
+  for (const { at, node, role, parts } of all("update")) {
+    const own = nodes.get(node) ?? {
+      node,
+      role,
+      action: "update",
+      change: "",
+      state: "done",
+      startedAt: at,
+      endedAt: at,
+    };
+    nodes.set(node, { ...own, change: [own.change, `updated: ${parts.join(", ")}`].filter(Boolean).join("; ") });
+  }
+  // When one chain of agents fails, the others still end their steps.
+  const end = all("end").find(({ result }) => result !== "succeeded") ?? all("end")[0];
+  const isOver = end ? end.result === "succeeded" || presence !== "working" : presence === undefined;
+  const heldBy = isOver ? undefined : all("hold").at(-1)?.by;
+  const [snapshot] = all("snapshot");
+  return {
+    id,
+    kind: begin.kind,
+    target: begin.target,
+    by: begin.by,
+    startedAt: begin.at,
+    endedAt: isOver ? events.at(-1)!.at : undefined,
+    result: isOver ? (end?.result ?? "killed") : heldBy ? "held" : "running",
+    heldBy,
+    error: end?.error,
+    planned: all("plan")[0]?.nodes,
+    nodes: [...nodes.values()],
+    snapshot: snapshot && { node: snapshot.node, path: snapshot.path },
+  };
+}

@@ -1,0 +1,40 @@
+import { expect, test } from "vitest";
+import { wayBack } from "../../lib/operations/history/way-back";
+import { NEW, OLD } from "./fixtures";
+
+const node = (more) => ({
+  node: "cp-1",
+  role: "server",
+  action: "restart",
+  change: "",
+  state: "done",
+  from: OLD,
+  to: OLD,
+  ...more,
+});
+const back = (nodes, more = {}) => wayBack({ kind: "deploy", nodes, ...more }).join(" ");
+const snapshot = { node: "cp-2", path: "/snapshots/before" };
+
+test("within a minor version, the way back is the edit", () => {
+  const patch = node({ to: "v1.32.4+k3s1", change: `${OLD} → v1.32.4+k3s1; config: disable; updated: manifests` });
+
+  expect(back([patch], { snapshot })).toBe(
+    `Set \`version\` back to ${OLD}. Revert the edit to config: disable; manifests. Deploy.`,
+  );
+});
+
+test("a server that crossed a minor version needs the snapshot, even if it failed; an agent does not", () => {
+  expect(back([node({ to: NEW, state: "failed" })], { snapshot })).toMatch(
+    /^Run `cdktf-k3s restore before` \(saved on cp-2\)/,
+  );
+  expect(back([node({ to: NEW })])).toMatch(/^Restore the datastore/);
+  expect(back([node({ to: NEW, role: "agent" })], { snapshot })).toMatch(/^Set .* CDKTF_K3S_ALLOW=downgrade/);
+});
+
+test("joins and removals are undone in the list, and a restart needs no undoing", () => {
+  expect(back([node({ action: "join", from: undefined })])).toBe("Take cp-1 off the list. Deploy.");
+  expect(back([node({ action: "remove" })], { kind: "removal" })).toBe("List cp-1 again. Deploy.");
+  expect(
+    back([node({ change: "restart, repairing drift (the binary is old; config: debug)" })], { kind: "restart" }),
+  ).toBe("");
+});
