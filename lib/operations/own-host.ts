@@ -1,11 +1,13 @@
 import { uninstall } from "../k3s/uninstall";
-import { messageOf } from "../local/failure";
+import { Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
+import { howToAllow, isAllowed } from "../local/overrides";
 import type { Member } from "../spec/input";
-import { ConnectionError, HostKeyChanged, LoginRefused } from "../ssh/errors";
+import { ConnectionError, HostKeyChanged, LoginRefused, WayBlocked } from "../ssh/errors";
 import type { Fleet } from "./fleet";
 import { runHook } from "./node/hooks";
 import type { Facts } from "./node/observe";
+import { isOwnedBy } from "./node/record";
 
 /** A host that is leaving has long booted, so it gets less time than a new one. */
 const REACH_SECONDS = 15;
@@ -20,11 +22,16 @@ export async function ownHost(fleet: Fleet, { node, owner }: Member): Promise<Fa
     if (error instanceof LoginRefused || !(error instanceof ConnectionError || error instanceof HostKeyChanged)) {
       throw error;
     }
+    if (error instanceof WayBlocked && !isAllowed("unreachable")) {
+      throw new Failure(
+        `${error.message}. The host behind it may still run k3s. If it is gone, ${howToAllow("unreachable")}.`,
+      );
+    }
     log(node.name, `warning: its host is left as it is: ${messageOf(error).split(". ")[0]}`);
     return undefined;
   }
   const facts = await fleet.observe(node);
-  if (facts.record?.node === node.name && facts.record.cluster === owner) return facts;
+  if (facts.record?.node === node.name && isOwnedBy(facts.record, owner)) return facts;
   log(node.name, "nothing to uninstall: its host holds no k3s of this cluster");
   return undefined;
 }

@@ -1,7 +1,6 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { homedir, userInfo } from "node:os";
 import { basename, dirname, join } from "node:path";
-import SSHConfig, { type Directive } from "ssh-config";
 import { readText, resolvePath } from "../local/project";
 import { Hopeless } from "../local/wait";
 import { fits, fitsList } from "./patterns";
@@ -43,6 +42,19 @@ export function localUser(): string {
   }
 }
 
+/** A quoted part, an escaped character, or a plain one. */
+const PIECE = /"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|\\(["'\\ ])|([^\s"'])/g;
+const WORD = new RegExp(`#.*|(?:${PIECE.source})+|\\s+`, "gy");
+
+/** Splits as OpenSSH does, which leaves the backslashes of a Windows path alone. Gives nothing if a quote is open. */
+function wordsOf(text: string): string[] | undefined {
+  const parts = text.match(WORD) ?? [];
+  if (parts.join("") !== text) return undefined;
+  const unquote = (_: string, double?: string, single?: string, escaped?: string, plain?: string): string =>
+    (double ?? single)?.replace(/\\(["'\\])/g, "$1") ?? escaped ?? plain!;
+  return parts.filter((part) => !/^[\s#]/.test(part)).map((word) => word.replace(PIECE, unquote));
+}
+
 /** The lines that bear on a connection. Each is parsed alone, so that a fault has its number and others do no harm. */
 function linesOf(file: string): Line[] {
   return readText(file, "the SSH config")
@@ -54,14 +66,9 @@ function linesOf(file: string): Line[] {
       const line = { keyword: keyword.toLowerCase(), fault };
       if (rest === "") throw fault("has no value");
       if (line.keyword === "proxycommand") return [{ ...line, words: [rest] }];
-      try {
-        // Under this keyword the parser splits words, which OpenSSH does under any.
-        const { value } = SSHConfig.parse(`Host ${rest}`)[0] as Directive;
-        const words = typeof value === "string" ? [value] : value.map(({ val }) => val);
-        return [{ ...line, words: words as [string, ...string[]] }];
-      } catch {
-        throw fault("has a quote that is not closed, or nothing in its quotes");
-      }
+      const [first, ...others] = wordsOf(rest) ?? [];
+      if (!first) throw fault("has a quote that is not closed, or nothing in its quotes");
+      return [{ ...line, words: [first, ...others] }];
     });
 }
 

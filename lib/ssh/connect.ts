@@ -3,7 +3,7 @@ import { Client, type ServerHostKeyAlgorithm } from "ssh2";
 import { Hopeless } from "../local/wait";
 import { typeOf } from "../spec/host-key";
 import { credentialsFor } from "./credentials";
-import { ConnectionError, HostKeyChanged, locally, LoginRefused } from "./errors";
+import { ConnectionError, HostKeyChanged, locally, LoginRefused, WayBlocked } from "./errors";
 import { offering } from "./offer";
 import type { Hop } from "./route";
 import { throughCommand, throughJump } from "./transport";
@@ -128,9 +128,13 @@ export async function connect(hop: Hop, projectDir: string, jump?: Client): Prom
       if (error instanceof HostKeyChanged) {
         changed ??= error;
         if (trust.hasOtherTypes && types.size > 0) continue;
-      } else if (!changed || !(error as Error).message.includes("no matching host key")) throw error;
-      // A removal takes a node with another key for gone. Another jump host says nothing about the node.
-      throw hop.isJump ? new Hopeless(changed.message) : changed;
+      } else if (!changed || !(error as Error).message.includes("no matching host key")) {
+        const isWay = hop.isJump || hop.proxyCommand !== undefined;
+        const isSilence = error instanceof ConnectionError && !(error instanceof LoginRefused);
+        throw isWay && isSilence ? new WayBlocked(error.message) : error;
+      }
+      // A removal takes a node with another key for gone. Another jump host, or a stale line, says nothing about the node.
+      throw hop.isJump || changed.isDoubtful ? new Hopeless(changed.message) : changed;
     }
   }
 }

@@ -7,8 +7,14 @@ export class ConnectionError extends Failure {}
 /** The host is there, and turned the login down. A new machine does that until it is set up. */
 export class LoginRefused extends ConnectionError {}
 
+/** A jump host or a `ProxyCommand` failed, which says nothing about the host behind it. */
+export class WayBlocked extends ConnectionError {}
+
 /** Another machine than the known one answers at a node's address. */
-export class HostKeyChanged extends Hopeless {}
+export class HostKeyChanged extends Hopeless {
+  /** The operator's known_hosts refuses the key, but by the project's own file it may be the same machine. */
+  isDoubtful = false;
+}
 
 export const LOST = "the SSH connection was lost";
 

@@ -42,14 +42,28 @@ export class HostKeys {
     const entries = this.entries();
     const known = entries.at(-1);
     const key = offered.toString("base64");
-    const isNewMachine = this.machine !== undefined && entries.every((entry) => entry.machine !== this.machine);
-    if (known === undefined || isNewMachine) return this.append([this.address, typeOf(offered), key, this.machine]);
+    if (known === undefined || this.isNewMachine(entries)) return this.append(offered);
     if (known.key === key) return;
     throw new HostKeyChanged(
       `the host key of ${this.address} has changed from ${fingerprintOf(Buffer.from(known.key, "base64"))} to ${fingerprintOf(offered)}, so nothing was sent to it. ` +
         `If the machine was made anew, ${isNode ? "give the node a new `machineId`, or " : ""}delete the lines for ${this.address} from ${this.file}. ` +
         "If it was not, someone may be intercepting the connection.",
     );
+  }
+
+  /** Keeps a key that the operator's known_hosts vouches for, so that other operators and CI trust no first sight. */
+  adopt(vouched: Buffer): void {
+    if (!this.mayBe(vouched) || this.isNewMachine(this.entries())) this.append(vouched);
+  }
+
+  /** Whether the host is known, and by this key or by one of another type. */
+  mayBe(offered: Buffer): boolean {
+    const known = this.entries().at(-1);
+    return known !== undefined && (known.type !== typeOf(offered) || known.key === offered.toString("base64"));
+  }
+
+  private isNewMachine(entries: readonly Entry[]): boolean {
+    return this.machine !== undefined && entries.every((entry) => entry.machine !== this.machine);
   }
 
   private text(): string {
@@ -72,7 +86,8 @@ export class HostKeys {
       });
   }
 
-  private append(fields: (string | undefined)[]): void {
+  private append(key: Buffer): void {
+    const fields = [this.address, typeOf(key), key.toString("base64"), this.machine];
     const lineBreak = /[^\n]$/.test(this.text()) ? "\n" : "";
     try {
       appendFileSync(this.file, `${lineBreak}${fields.filter(Boolean).join(" ")}\n`);

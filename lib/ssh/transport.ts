@@ -63,8 +63,9 @@ export function throughJump(jump: Client, { hostName, port, via }: Hop): Duplex 
 export function throughCommand(command: string): Duplex {
   // The input holds the stack's secrets.
   const env = { ...process.env, [INPUT_VARIABLE]: undefined };
-  // With `exec`, ending the child ends the command and not only a shell around it.
-  const child = spawn(process.platform === "win32" ? command : `exec ${command}`, {
+  // With `exec`, ending the child ends the command and not only a shell around it. A terminal sends Ctrl-C to it too,
+  // while we still need it to get to a safe point.
+  const child = spawn(process.platform === "win32" ? command : `trap '' INT; exec ${command}`, {
     shell: true,
     env,
     windowsHide: true,

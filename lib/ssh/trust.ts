@@ -39,8 +39,21 @@ function byPins(pins: readonly Pin[], { knownAs }: Hop, source: string, remedy: 
   };
 }
 
-function byFirstSight(hop: Hop, projectDir: string, authorityIn: string | undefined): Trust {
-  const remembered = new HostKeys(projectDir, hop.rememberedAs, hop.machineId);
+function byKnownHosts(pinned: Trust, remembered: HostKeys): Trust {
+  return {
+    ...pinned,
+    verify(key) {
+      try {
+        pinned.verify(key);
+      } catch (error) {
+        throw Object.assign(error as HostKeyChanged, { isDoubtful: remembered.mayBe(key) });
+      }
+      remembered.adopt(key);
+    },
+  };
+}
+
+function byFirstSight(hop: Hop, remembered: HostKeys, authorityIn: string | undefined): Trust {
   const type = remembered.knownType();
   return {
     types: type === undefined ? [] : [type],
@@ -61,14 +74,16 @@ function byFirstSight(hop: Hop, projectDir: string, authorityIn: string | undefi
 export function trustFor(hop: Hop, projectDir: string): Trust {
   const lines = knownKeys(hop.knownHostsFiles, hop.knownAs);
   const known = lines.filter(({ marker, type }) => marker === undefined && KEY_TYPES.includes(type!));
+  const remembered = new HostKeys(projectDir, hop.rememberedAs, hop.machineId);
   let trust: Trust;
   if (hop.login.hostKey !== undefined) {
     trust = byPins(parsePins(hop.login.hostKey) ?? [], hop, `\`${hop.prop}.hostKey\``, "pin its new key");
   } else if (known[0]) {
     const { file, line } = known[0];
-    trust = byPins(known, hop, `line ${line} of ${file}`, `run: ssh-keygen -f "${file}" -R "${hop.knownAs}"`);
+    const remedy = `run: ssh-keygen -f "${file}" -R "${hop.knownAs}"`;
+    trust = byKnownHosts(byPins(known, hop, `line ${line} of ${file}`, remedy), remembered);
   } else {
-    trust = byFirstSight(hop, projectDir, lines.find(({ marker }) => marker === "@cert-authority")?.file);
+    trust = byFirstSight(hop, remembered, lines.find(({ marker }) => marker === "@cert-authority")?.file);
   }
   return {
     ...trust,

@@ -67,7 +67,7 @@ describe("at synth", () => {
     );
 
     const keys = ["bastion.password", "node/web-1/password", "pool/big/sudoPassword", "privateKey"];
-    expect(Object.keys(resource.null_resource.prod_logins.for_each)).toEqual(keys);
+    expect(Object.keys(resource.null_resource.prod_logins.for_each).sort()).toEqual(keys);
     expect(used.filter((value) => value.includes("var."))).toEqual([]);
     expect(used).toContain('${null_resource.prod_logins["privateKey"].id}');
   });

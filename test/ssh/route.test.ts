@@ -79,6 +79,17 @@ test("a jump host under a ProxyJump for all hosts is reached directly", () => {
 });
 
 test.each([
+  String.raw`'/my keys/a'`,
+  String.raw`/my\ keys/a # mine`,
+  String.raw`/my" "keys/a#b`,
+  String.raw`"/a \"b\" \c"`,
+])("the path %s is unquoted as by OpenSSH", (path) => {
+  const said = execFileSync("ssh", ["-G", "-T", "-F", configure(`IdentityFile ${path}`), "cp"], { encoding: "utf8" });
+
+  expect(route("cp").identityFiles).toEqual([/^identityfile (.*)/m.exec(said)[1]]);
+});
+
+test.each([
   ["\nPort none", /line 2 of .*config: Port must be from 1/],
   ['IdentityFile "open', /line 1 of .*: IdentityFile has a quote/],
   ["HostName", /line 1 of .*: HostName has no value/],

@@ -41,6 +41,11 @@ const recordSchema = z.object({
 /** What a host remembers. Later releases must go on reading format 1. */
 export type HostRecord = z.output<typeof recordSchema>;
 
+/** A restore that could read no state records no owner, and any state that lists the node may claim it. */
+export function isOwnedBy(record: HostRecord | undefined, owner: string): boolean {
+  return record?.cluster === owner || record?.cluster === "";
+}
+
 /** A damaged record counts as none, which costs one guarded restart. */
 export function parseRecord(text: string | undefined): HostRecord | undefined {
   let data: { format?: unknown } | null;

@@ -40,7 +40,16 @@ test.each(TYPES)("known_hosts with only the %s key, hashed and for a port, is us
 
   expect(await whoIs(it.host({ port: 2200 }))).toBe("root@server-1");
   await expect(it.host().reach(600)).rejects.toThrow(`run: ssh-keygen -f "${file}" -R "${address()}"`);
-  expect(isRemembered()).toBe(false);
+  expect(it.read("k3s_known_hosts")).toBe(`[${address()}]:2200 ${await hostKeyOf("server-1", type)}\n`);
+});
+
+test("a stale line in known_hosts stops a removal, unless the project's file does not know the key either", async () => {
+  it.write(".ssh/known_hosts", `${address()} ${strangeKey()}`);
+  expect(await it.leave(it.host())).toBeUndefined();
+
+  it.write("k3s_known_hosts", `${address()} ${await hostKeyOf("server-1")}\n`);
+
+  await expect(it.leave(it.host())).rejects.toThrow("ssh-keygen -f");
 });
 
 test("wildcards and negations in known_hosts count", async () => {

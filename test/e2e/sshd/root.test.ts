@@ -99,7 +99,12 @@ test("a /tmp that is noexec and full does not stop staging", async () => {
 
   await expectAllToWork(host);
   const script = await stageScript(host, installer, it.dir);
-  const binary = await stageBinary(host, installer, versions[0], { name: "amd64", binary: "k3s" });
+  const binary = await stageBinary(host, {
+    installer,
+    projectDir: it.dir,
+    version: versions[0],
+    architecture: { name: "amd64", binary: "k3s" },
+  });
 
   await host.run(sh`[ -s ${script} ] && [ -s ${binary} ]`);
 });

@@ -1,8 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import { describe, expect, test, vi } from "vitest";
-import { Fleet } from "../../../lib/operations/fleet";
-import { ownHost } from "../../../lib/operations/own-host";
 import { addressesOf } from "../../lab";
 import { run } from "../support/hosts";
 import { configureSshd, hostKeyOf, useHosts, whoIs } from "./support";
@@ -53,13 +51,18 @@ describe("a bastion", () => {
 
   test("with another key stops a removal, where the node's own would count as gone", async () => {
     const hostKey = await hostKeyOf("server-3");
-    const leave = ({ access }) => {
-      const fleet = new Fleet("prod", it.dir, []);
-      return ownHost(fleet, { node: access, owner: "1" }).finally(() => fleet.close());
-    };
 
-    await expect(leave(behind(2, { hostKey }))).rejects.toThrow("not the one in `ssh.bastion.hostKey`");
-    expect(await leave(behind(2, {}, { hostKey }))).toBeUndefined();
+    await expect(it.leave(behind(2, { hostKey }))).rejects.toThrow("not the one in `ssh.bastion.hostKey`");
+    expect(await it.leave(behind(2, {}, { hostKey }))).toBeUndefined();
+  });
+
+  test("that is down stops a removal, until the operator says that the host is gone too", async () => {
+    const ssh = { connectTimeoutSeconds: 1 };
+
+    await expect(it.leave(behind(2, { port: 9 }, ssh))).rejects.toThrow("CDKTF_K3S_ALLOW=unreachable");
+    expect(await it.leave(behind(2, {}, { ...ssh, port: 9 }))).toBeUndefined();
+    vi.stubEnv("CDKTF_K3S_ALLOW", "unreachable");
+    expect(await it.leave(behind(2, { port: 9 }, ssh))).toBeUndefined();
   });
 
   test("is told apart from the host in what fails", async () => {
@@ -86,6 +89,14 @@ describe("~/.ssh/config", () => {
     expect(alias("cp").route).toEqual({ hostName: publicOf(2), port: 2200, user: "ops", isDirect: true });
     expect(await whoIs(alias("cp", { user: "root" }))).toBe("root@server-2");
     await expect(whoIs(alias("cp", { port: 22 }))).rejects.toThrow(`ops@cp (${publicOf(2)}) port 22 failed`);
+  });
+
+  test("serves a removal too", async () => {
+    configure(`Host cp\n  HostName ${privateOf(2)}\n  ProxyJump ops@${publicOf(1)}`);
+    const record = JSON.stringify({ format: 1, cluster: "1", node: "server-1" });
+    await run("server-2", "mkdir -p /var/lib/cdktf-k3s; cat > /var/lib/cdktf-k3s/record.json", record);
+
+    expect(await it.leave(alias("cp"))).toMatchObject({ hostname: "server-2" });
   });
 
   test.each([

@@ -3,6 +3,8 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, onTestFinished, vi } from "vitest";
+import { Fleet } from "../../../lib/operations/fleet";
+import { ownHost } from "../../../lib/operations/own-host";
 import { Host } from "../../../lib/ssh/host";
 import { sh } from "../../../lib/ssh/quote";
 import { startHosts } from "../../lab";
@@ -17,6 +19,11 @@ export function useHosts(servers = 1) {
       const made = new Host({ ...it.lab.servers[0], role: "server", ssh: { ...it.lab.ssh, ...ssh }, ...more }, it.dir);
       onTestFinished(() => made.close());
       return made;
+    },
+    /** What a removal makes of the host: its facts, or nothing if it counts as gone. */
+    leave({ access }) {
+      const fleet = new Fleet("prod", it.dir, []);
+      return ownHost(fleet, { node: access, owner: "1" }).finally(() => fleet.close());
     },
     read: (name) => readFileSync(join(it.dir, name), "utf8"),
     /** Makes a key pair, and returns the path of the private key. */
