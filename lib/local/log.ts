@@ -13,7 +13,8 @@ export function redact(text: string): string {
   return longestFirst
     .reduce((rest, secret) => rest.replaceAll(secret, "[secret]"), text)
     .replace(/K10[0-9a-f]{64}::\S+/g, "[secret]")
-    .replace(/(:\/\/)[^/\s]+@/g, "$1[secret]@");
+    .replace(/(:\/\/)[^/\s]+@/g, "$1[secret]@")
+    .replace(/(\bhttps?:\/\/[^\s?]+\?)\S*[^\s.,:;)"']/g, "$1[secret]");
 }
 
 export type LogSink = (subject: string, message: string) => void;

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { parseDocument, stringify } from "yaml";
+import { parse, parseDocument, stringify } from "yaml";
 import { bullets, Failure, messageOf } from "../local/failure";
 import { keepSecret } from "../local/log";
 import { readContent, readSecret } from "../local/secrets";
@@ -13,6 +13,10 @@ import { passwordIn } from "../spec/token";
 const MAPS = ["config", "serverConfig", "agentConfig", "env", "manifests", "files", "mirrors", "configs"];
 /** Props that hold no reference. Those in `ssh` are read when a host is contacted. */
 const PASSED_OVER = ["ssh", "labels", "annotations", "rewrite"];
+
+interface Registries {
+  readonly configs?: Readonly<Record<string, { readonly auth?: object }>>;
+}
 
 /** The parser's message would quote the text, which may hold a password. */
 function checkedYaml(text: string, prop: string): string {
@@ -81,5 +85,8 @@ export function readDescription(id: string, given: unknown, projectDir: string):
   }
   if (registries === undefined) return description;
   const text = typeof registries === "string" ? registries : stringify(registries, { version: "1.1" });
+  for (const { auth } of Object.values((parse(text) as Registries | null)?.configs ?? {}).filter(Boolean)) {
+    for (const [key, value] of Object.entries(auth ?? {})) if (key !== "username") keepSecret(String(value));
+  }
   return { ...description, files: { ...description.files, [REGISTRIES_FILE]: text } };
 }

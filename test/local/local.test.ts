@@ -10,6 +10,7 @@ test("secrets, tokens and passwords in URLs stay out of the log", () => {
   expect(redact(`a hunter2-hunter2 b K10${"a".repeat(64)}::server:abc c https://me:pw@mirror/x`)).toBe(
     "a [secret] b [secret] c https://[secret]@mirror/x",
   );
+  expect(redact("(https://bucket/k3s?Signature=a%2Fb&x=1): 403")).toBe("(https://bucket/k3s?[secret]): 403");
 });
 
 test("the project is above the stack, unless the stack was copied out of it", () => {

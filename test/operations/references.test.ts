@@ -89,3 +89,9 @@ test("registries become a file that reads back the same in YAML 1.1", () => {
   );
   expect(read({ registries: FILE }, "mirrors: {}\r\n").files[REGISTRIES]).toBe("mirrors: {}\n");
 });
+
+test("the passwords in a registries.yaml stay out of the log", () => {
+  read({ registries: FILE }, "configs:\n  a: { auth: { username: deployer, password: marker-registry } }\n  b:\n");
+
+  expect(redact("deployer marker-registry")).toBe("deployer [secret]");
+});
