@@ -23,7 +23,7 @@ export async function allOrFail(work: readonly Promise<unknown>[]): Promise<void
     result.status === "rejected" ? [result.reason as unknown] : [],
   );
   if (errors.length === 1) throw errors[0];
-  if (errors.length > 1) throw new Failure(errors.map(messageOf).join("\n\n"));
+  if (errors.length > 1) throw new Failure(errors.map(messageOf).join("\n\n"), { cause: new AggregateError(errors) });
 }
 
 export async function thoseThatSucceed<T>(work: readonly Promise<T>[]): Promise<T[]> {

@@ -5,6 +5,11 @@ import { Failure } from "./failure";
 
 export class Interrupted extends Failure {}
 
+export function wasInterrupted(error: unknown): boolean {
+  if (error instanceof AggregateError) return error.errors.every(wasInterrupted);
+  return error instanceof Interrupted || (error instanceof Error && wasInterrupted(error.cause));
+}
+
 let isAsked = false;
 const safeToStop = new AsyncLocalStorage<true>();
 

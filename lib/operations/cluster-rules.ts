@@ -14,8 +14,6 @@ export interface Finding {
   readonly text: string;
 }
 
-export type { Sighting };
-
 /** Under `Replace`, new servers take over the old ones' data, so the same steps are allowed as in place. */
 export function generationStep(plans: readonly NodePlan[], old: readonly Sighting[]): Finding[] {
   const current = oldestVersion(old.flatMap(({ facts }) => currentVersion(facts) ?? []));

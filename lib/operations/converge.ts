@@ -111,7 +111,9 @@ async function restart(deploy: Deploy, plan: NodePlan): Promise<void> {
   const undo: (() => Promise<void>)[] = [];
   let isDrained = false;
   try {
-    const replaces = await beforeAnyRestart(node, "was not restarted", async () => {
+    const means = deploy.errand?.means ?? "restart";
+    const outcome = means === "restart" ? "was not restarted" : `did not finish its ${means}`;
+    const replaces = await beforeAnyRestart(node, outcome, async () => {
       await guard(deploy, node, "early");
       await runHook(host, node, "beforeInstall");
       const staged = installs(plan) ? await stage(deploy, plan) : undefined;
@@ -120,7 +122,8 @@ async function restart(deploy: Deploy, plan: NodePlan): Promise<void> {
         isDrained = true;
         await interruptible(drain.bind(undefined, fleet, node.name, node.rollout.drain, "restart"));
       }
-      stopIfAsked();
+      // A restore starts its first server this way, and must not stop short of that.
+      if (deploy.errand) stopIfAsked();
       undo.push(() => runHook(host, node, "afterRestart"));
       await runHook(host, node, "beforeRestart");
       if (staged) {

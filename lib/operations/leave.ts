@@ -4,14 +4,15 @@ import { log } from "../local/log";
 import { projectDirOf } from "../local/project";
 import type { Member, Wanted } from "../spec/input";
 import { Fleet } from "./fleet";
+import { removalOf } from "./history/changes";
 import { type LeaveReason, leaveReason, readWanted } from "./leave-reason";
-import { Lock } from "./lock";
 import { requireLogins, withStoredLogins } from "./logins";
 import { storedMembers } from "./members";
 import { checkReady } from "./node/health";
 import type { Facts } from "./node/observe";
 import { ownHost, uninstallHost } from "./own-host";
 import { isWholeDestroy } from "./teardown";
+import { Turn } from "./turn";
 import { withdraw } from "./withdraw";
 
 /** Under `Replace`, the servers that were stored with the node may all be gone. */
@@ -41,10 +42,11 @@ async function leaveCluster(
     if (!facts) return;
     if (facts.record?.proved) await requireSuccessor(fleet, member, wanted);
   }
-  const lock = await Lock.forRollout(fleet);
+  const { node } = member;
   const staying = wanted.nodes.map(({ name }) => name);
-  await withdraw({ fleet, member, staying, isRebuild: reason === "rebuilt", isReachable: facts !== undefined }).finally(
-    () => lock.release(),
+  const withdrawal = { fleet, member, staying, isRebuild: reason === "rebuilt", isReachable: facts !== undefined };
+  await Turn.take(fleet, { kind: "removal", target: node.name, time: Date.now() }, true, (turn) =>
+    turn.track(removalOf(node), () => withdraw({ ...withdrawal, turn })),
   );
 }
 

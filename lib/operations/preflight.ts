@@ -2,17 +2,11 @@ import { isDeepStrictEqual } from "node:util";
 import { Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
 import type { NodeSpec } from "../spec/cluster";
-import {
-  type Finding,
-  generationStep,
-  type Sighting,
-  skipsEtcdStep,
-  strangers,
-  unwelcomeJoiners,
-  versionSkew,
-} from "./cluster-rules";
+import { runsApi } from "../spec/roles";
+import { type Finding, generationStep, skipsEtcdStep, strangers, unwelcomeJoiners, versionSkew } from "./cluster-rules";
 import type { Deploy } from "./deploy";
 import { eachNode, eachPlan, report, withoutRefused } from "./findings";
+import type { Sighting } from "./fleet";
 import { stage } from "./node/change";
 import { hasJoined } from "./node/observe";
 import { installs, type NodePlan, planNode } from "./node/plan";
@@ -35,7 +29,7 @@ export async function snapshotFirst(
   if (deploy.datastore === "external")
     return log(deploy.id, "no snapshot is taken of an external datastore; its backups are yours");
   const others = servers.filter((plan) => hasJoined(plan.facts) && !healthyServers.includes(plan));
-  const saved: unknown = await takeSnapshot(
+  const saved = await takeSnapshot(
     deploy,
     [...healthyServers, ...old, ...others].filter(({ facts }) => facts.datastore),
   ).catch((error: unknown) => {
@@ -49,10 +43,23 @@ export async function snapshotFirst(
       `warning: no snapshot could be taken (${messageOf(error)}); going on, since this deploy may be the repair`,
     );
   });
-  if (saved) deploy.turn.note({ type: "snapshot", ...(saved as { node: string; path: string }) });
+  if (saved) deploy.turn.note({ type: "snapshot", ...saved });
 }
 
-function announce({ id, turn }: Deploy, plans: readonly NodePlan[]): void {
+/** The kubeconfig has the first API server's `host`, which may mean something to SSH alone. */
+export function endpointWarning({ description, servers, fleet }: Deploy): string | undefined {
+  const first = servers.find(({ config }) => runsApi(config))!;
+  if (description.apiAddress !== undefined || first.paused) return undefined;
+  const { hostName, isDirect } = fleet.host(first).route;
+  if (isDirect && hostName === first.host) return undefined;
+  const how = isDirect ? `~/.ssh/config turns into ${hostName}` : "SSH reaches through a jump host or a ProxyCommand";
+  return `warning: the kubeconfig names ${first.host}, which ${how}. Unless kubectl reaches that too, set \`apiAddress\``;
+}
+
+function announce(deploy: Deploy, plans: readonly NodePlan[]): void {
+  const { id, turn } = deploy;
+  const warning = endpointWarning(deploy);
+  if (warning) log(id, warning);
   const count = (kind: string): number => plans.filter(({ action }) => action.kind === kind).length;
   if (plans.some(skipsEtcdStep)) {
     log(

@@ -3,7 +3,8 @@ import { type KubeNode, NODES } from "../k3s/objects";
 import { readIdentity } from "../k3s/tls";
 import { Failure } from "../local/failure";
 import { log } from "../local/log";
-import { waitFor } from "../local/wait";
+import { Hopeless, waitFor } from "../local/wait";
+import type { NodeSpec } from "../spec/cluster";
 import { runsApi } from "../spec/roles";
 import type { Deploy } from "./deploy";
 import { disarmFounder, repointControlPlane } from "./founder";
@@ -15,12 +16,30 @@ import { describeFaults, surveyEtcd } from "./quorum";
 const RENEWABLE_DAYS = 90;
 const DAY_MS = 86_400_000;
 
-async function faultsOf({ fleet, nodes, datastore, bringsOwnNetwork }: Deploy): Promise<string | undefined> {
+/** Terraform runs only the steps that changed or failed. After a restore, the state says that others are done which are not. */
+export function requireVersions(
+  id: string,
+  nodes: readonly Pick<NodeSpec, "name" | "version">[],
+  objects: ReadonlyMap<string, KubeNode>,
+): void {
+  const others = nodes.flatMap(({ name, version }) => {
+    const running = objects.get(name)?.status.nodeInfo?.kubeletVersion ?? version;
+    return running === version ? [] : [`${name} runs ${running}, not ${version}`];
+  });
+  if (others.length === 0) return;
+  throw new Hopeless(
+    `${id}: ${others.join("; ")}, and Terraform's state does not know. To have every step look again, deploy with ` +
+      `TF_CLI_ARGS_apply="-replace=null_resource.${id}_preflight -replace=null_resource.${id}_bootstrap" in the environment.`,
+  );
+}
+
+async function faultsOf({ id, fleet, nodes, datastore, bringsOwnNetwork }: Deploy): Promise<string | undefined> {
   const via = await fleet.liveServer();
   const objects = new Map(
     (await (await fleet.apiOn(via)).list<KubeNode>(NODES)).map((object) => [object.metadata.name, object]),
   );
   const expected = nodes.filter((node) => !node.heldBy);
+  requireVersions(id, expected, objects);
   const members = datastore === "etcd" ? await surveyEtcd(fleet, via) : [];
   const faults = expected.filter(hasKubelet).flatMap(({ name }) => {
     const fault = checkReady(objects.get(name), bringsOwnNetwork);

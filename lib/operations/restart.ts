@@ -10,7 +10,6 @@ import { stage } from "./node/change";
 import { markOf, type Means } from "./node/errand";
 import { installs, type NodePlan, planNode } from "./node/plan";
 import { snapshotFirst } from "./preflight";
-import { unfinishedRestores } from "./restore/journal";
 import { convergeAll, curesAmong } from "./roll";
 
 export interface RestartRequest {
@@ -50,8 +49,7 @@ async function prepare(deploy: Deploy, nodes: readonly NodeSpec[]): Promise<Node
     eachNode(nodes, findings, (node) => planNode(deploy, node)),
     fleet.observeAll(fleet.servers.filter(({ name }) => !nodes.some((node) => node.name === name))),
   ]);
-  const seen = [...others, ...plans];
-  findings.push(...strangers(seen, false), ...(await unfinishedRestores(deploy, seen)));
+  findings.push(...strangers([...others, ...plans], false));
   const repairs = withoutRefused(deploy, plans, findings).filter(installs);
   if (findings.length === 0) await eachPlan(repairs, findings, (plan) => stage(deploy, plan));
   if (findings.length > 0) throw report(deploy, findings);
@@ -99,13 +97,16 @@ export async function restartNodes(deploy: Deploy, request: RestartRequest): Pro
     await deploy.boundary();
     const history = await readHistory(fleet, { graceMs: 2000 });
     const earlier = request.startOver ? undefined : unfinished(history.rollouts, request, Date.now());
+    const left = earlier && leftOver(earlier);
+    for (const [name, mark] of left ?? []) if (mark !== undefined) marks.set(name, mark);
+    // A node that was done may have stopped or drifted since.
+    const plans = (await prepare(deploy, nodes)).filter(
+      (plan) => !left || left.has(plan.node.name) || installs(plan) || plan.facts.service.state !== "active",
+    );
+    nodes = plans.map(({ node }) => node);
     if (earlier) {
-      const left = leftOver(earlier);
-      nodes = nodes.filter(({ name }) => left.has(name));
-      for (const [name, mark] of left) if (mark !== undefined) marks.set(name, mark);
       log(id, `finishing the ${means} that ${earlier.by} began; ${nodes.length} to go. --start-over would do them all`);
     }
-    const plans = await prepare(deploy, nodes);
     const unmarked = plans.filter(({ node }) => !marks.has(node.name));
     await Promise.all(
       unmarked.map(async ({ node, facts }) => marks.set(node.name, await markOf(means, fleet.host(node), facts))),

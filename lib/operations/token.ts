@@ -1,3 +1,4 @@
+import { JOIN_FILE } from "../k3s/paths";
 import { keepSecret } from "../local/log";
 import type { Role } from "../spec/cluster";
 import { passwordIn } from "../spec/token";
@@ -26,7 +27,7 @@ export async function tokenMismatch({ fleet, description }: Deploy, seen: readon
     const token =
       node.role === "server" && hasJoined(facts) && (await readToken(fleet, node, "server").catch(() => ""));
     if (!token) continue;
-    const text = `\`token\` is not the running cluster's. Give it the one in ${facts.dataDir}/server/token, or take it out. To change the cluster's token, use \`k3s token rotate\`.`;
+    const text = `\`token\` is not the running cluster's. Give it the one in ${facts.dataDir}/server/token, or take it out. To change the cluster's token, run \`k3s token rotate\`, and write the new one to ${JOIN_FILE} on every node that has the old.`;
     return passwordIn(token) === description.token ? [] : [{ node: node.name, text }];
   }
   return [];

@@ -1,5 +1,5 @@
 import { Failure } from "../local/failure";
-import { Interrupted, interruptible, stopIfAsked } from "../local/interrupt";
+import { interruptible, stopIfAsked, wasInterrupted } from "../local/interrupt";
 import { log } from "../local/log";
 import { operatorName } from "../local/operator";
 import { runId } from "../local/run";
@@ -12,6 +12,7 @@ import { fileName } from "./history/files";
 import { gistOf, Journal } from "./history/journal";
 import { Lock, type Rider } from "./lock";
 import { describePause, lastWord, parsePause, type Pause, PRINT_PAUSE, writePause } from "./pause";
+import { parseRestore, PRINT_RESTORE } from "./restore/journal";
 
 /** What history calls a rollout. */
 export interface Purpose {
@@ -24,15 +25,12 @@ export interface Purpose {
 /** An answer this young is as good as a new one, which spares a step the question right after it took the lock. */
 const FRESH_MS = 250;
 
-export function wasInterrupted(error: unknown): boolean {
-  return error instanceof Interrupted || (error instanceof Error && wasInterrupted(error.cause));
-}
-
 /** One process's time with the rollout lock. It hears of a pause, and writes history, along with the lock's messages. */
 export class Turn implements Rider {
   private lock!: Lock;
   private readonly journal: Journal;
   private readonly words = new Map<Host, Pause | undefined>();
+  private unfinishedRestore?: string;
   private heardAt = 0;
   private asking?: Promise<void>;
 
@@ -45,7 +43,9 @@ export class Turn implements Rider {
   static async take<T>(fleet: Fleet, purpose: Purpose, last: boolean, work: (turn: Turn) => Promise<T>): Promise<T> {
     const turn = new Turn(purpose);
     turn.lock = await interruptible(() => Lock.forRollout(fleet, turn));
-    const result = await work(turn).catch(async (error: unknown) => {
+    // Anything else would join hosts to whichever cluster it finds, or upgrade the restored data.
+    const refusal = purpose.kind === "restore" ? undefined : turn.unfinishedRestore;
+    const result = await (refusal ? Promise.reject(new Failure(refusal)) : work(turn)).catch(async (error: unknown) => {
       const end = wasInterrupted(error)
         ? { result: "interrupted" as const }
         : { result: "failed" as const, error: gistOf(error) };
@@ -60,12 +60,15 @@ export class Turn implements Rider {
 
   script(host: Host): Script {
     return sh`${this.journal.script(host)}
-      ${PRINT_PAUSE}`;
+      ${PRINT_PAUSE}
+      ${PRINT_RESTORE}`;
   }
 
   heard(host: Host, output: string): void {
     this.journal.heard(host, output);
     this.words.set(host, parsePause(output));
+    const restore = parseRestore(output);
+    if (restore) this.unfinishedRestore = `${host.name}: ${restore}`;
     this.heardAt = Date.now();
   }
 
@@ -88,15 +91,19 @@ export class Turn implements Rider {
     return (this.asking ??= this.lock.confirm().finally(() => (this.asking = undefined)));
   }
 
+  async isPaused(): Promise<boolean> {
+    if (Date.now() - this.heardAt > FRESH_MS) await this.confirm();
+    return this.pause() !== undefined;
+  }
+
   /**
    * A boundary between nodes. It waits there while rollouts are paused, and keeps the lock meanwhile, so that nothing
    * changes the cluster under a rollout that is half done.
    */
   async boundary(subject: string, seconds: number): Promise<void> {
     stopIfAsked();
-    if (Date.now() - this.heardAt > FRESH_MS) await this.confirm();
-    const pause = this.pause();
-    if (!pause) return;
+    if (!(await this.isPaused())) return;
+    const pause = this.pause()!;
 
     log(subject, `held: rollouts were paused by ${describePause(pause)}; \`cdktf-k3s rollout resume\` lets it go on`);
     this.note({ type: "hold", by: describePause(pause) });

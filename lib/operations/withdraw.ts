@@ -17,7 +17,9 @@ import { handOver } from "./node/hand-over";
 import { checkReady } from "./node/health";
 import { hasJoined } from "./node/observe";
 import { isRenewingLease } from "./node/presence";
+import { isOwnedBy } from "./node/record";
 import { describeFaults, type MemberHealth, surveyEtcd, survivesRemoval } from "./quorum";
+import type { Turn } from "./turn";
 
 export interface Withdrawal {
   readonly fleet: Fleet;
@@ -28,6 +30,8 @@ export interface Withdrawal {
   readonly isRebuild: boolean;
   /** Whether the node's own host answers, and is still this node. */
   readonly isReachable: boolean;
+  /** With it, the node does not begin to leave while rollouts are paused. */
+  readonly turn?: Turn;
 }
 
 /** Terraform starts all leaves at about the same time. This is long enough for them to notice each other. */
@@ -127,7 +131,7 @@ async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode, withoutEtcd: re
 async function survivor({ fleet, member, staying }: Withdrawal): Promise<FleetNode | undefined> {
   const seen = await fleet.observeAll();
   const ours = seen
-    .filter(({ facts }) => hasJoined(facts) && facts.record?.cluster === member.owner)
+    .filter(({ facts }) => hasJoined(facts) && isOwnedBy(facts.record, member.owner))
     .map(({ node }) => node.name);
   if (seen.length > 0 && ours.length === 0) return undefined;
   const stays = (name: string): boolean => name !== member.node.name && staying.includes(name);
@@ -175,21 +179,31 @@ async function steps(withdrawal: Withdrawal): Promise<string | undefined> {
   return undefined;
 }
 
+/** Leaves go one at a time. A pause that came while this one queued is waited out of the queue, so all wait together. */
+async function stepsInTurn(withdrawal: Withdrawal): Promise<string | undefined> {
+  const { fleet, member, staying, turn } = withdrawal;
+  const queueSeconds = Math.max(3600, member.nodeTimeoutSeconds * staying.length);
+  await turn?.boundary(member.node.name, member.nodeTimeoutSeconds);
+  const outcome = await Lock.forMembership(fleet, member.node.name, queueSeconds, async () =>
+    (await turn?.isPaused()) ? undefined : { obstacle: await steps(withdrawal) },
+  );
+  return outcome ? outcome.obstacle : stepsInTurn(withdrawal);
+}
+
 /** Takes a node out of a cluster that lives on: drains it, takes it out of etcd under the guard, and deletes its Node. */
 export async function withdraw(withdrawal: Withdrawal): Promise<void> {
-  const { fleet, member, staying, isRebuild, isReachable } = withdrawal;
+  const { member, isRebuild, isReachable } = withdrawal;
   const { name, role } = member.node;
   if (role === "server" && isRebuild && isReachable) await refuseMassReplacement(withdrawal);
 
   // An obstacle is waited out without the lock, so that other leaves get their turn.
-  const queueSeconds = Math.max(3600, member.nodeTimeoutSeconds * staying.length);
   let obstacle: string | undefined;
   for (let tries = 0; tries < 4; tries++) {
     if (obstacle !== undefined) {
       log(name, `waiting: ${obstacle.split(". ")[0]}`);
       await sleep(6_000);
     }
-    obstacle = await Lock.forMembership(fleet, name, queueSeconds, () => steps(withdrawal));
+    obstacle = await stepsInTurn(withdrawal);
     if (obstacle === undefined) return;
   }
   throw new Failure(obstacle);

@@ -36,6 +36,9 @@ export function configProblems(
     if (ROLE_KEYS.includes(key) && (path[0] !== "servers" || !/^(true|false)$/.test(String(value)))) {
       return problem("decides the order of the servers; set it to a literal true or false, in a server's own `config`");
     }
+    if (key === "https-listen-port" && isReference(value)) {
+      return problem("goes into the kubeconfig, which Terraform writes; give a number or a Terraform value");
+    }
     if (isToken?.(value) || isReference(value)) return [];
     if (isToken && SECRET_KEYS.includes(key)) {
       return problem(LITERAL_SECRET);

@@ -1,12 +1,13 @@
-import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { Failure } from "../../lib/local/failure";
 import { keepSecret, logTo } from "../../lib/local/log";
 import { runAsCommand } from "../../lib/local/run";
-import { follow } from "../../lib/operations/history/follow";
+import { follow, followRun } from "../../lib/operations/history/follow";
 import { readHistory } from "../../lib/operations/history/read";
 import { setPause } from "../../lib/operations/pause";
+import { writeJournal } from "../../lib/operations/restore/journal";
 import { Turn } from "../../lib/operations/turn";
 import { folderFleet } from "./folder-hosts";
 
@@ -160,4 +161,32 @@ describe("history", () => {
     expect(readdirSync(dir)).toHaveLength(50);
     expect(readdirSync(dir).sort()[0]).toBe("20200101T000021Z-old.jsonl");
   });
+});
+
+test("while a restore is not finished, only a restore gets its turn", async () => {
+  const { fleet, hosts } = folderFleet("a", "b");
+  const dataDir = join(hosts[1].state, "../data");
+  const work = vi.fn(async () => undefined);
+  await writeJournal(hosts[1], dataDir, { format: 1 });
+
+  await expect(rollout(fleet, work)).rejects.toThrow(/^b: a restore is not finished.*data\/restoring there/);
+  expect(work).not.toHaveBeenCalled();
+  await Turn.take(fleet, { kind: "restore", time: clock }, true, work);
+  rmSync(join(dataDir, "restoring"), { recursive: true });
+  await rollout(fleet, work);
+  expect(work).toHaveBeenCalledTimes(2);
+});
+
+test("a follower of a removal waits for the rest of that deploy, and gets its result", async () => {
+  const { fleet } = folderFleet("a");
+  runAsCommand();
+  await Turn.take(fleet, { kind: "removal", target: "old", time: (clock += 1000) }, true, async () => undefined);
+  const [removal] = (await readHistory(fleet)).rollouts;
+  await expect(followRun(fleet, removal, 0, () => undefined)).rejects.toThrow("has not gone on");
+
+  const following = followRun(fleet, removal, 30, () => undefined);
+  const fail = () => Promise.reject(new Failure("it broke"));
+  await Turn.take(fleet, { kind: "deploy", time: clock }, true, fail).catch(() => undefined);
+
+  expect(await following).toMatchObject({ kind: "deploy", result: "failed" });
 });

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { wayBack } from "../../lib/operations/history/way-back";
+import { restorePointOf, wayBack } from "../../lib/operations/history/way-back";
 import { NEW, OLD } from "./fixtures";
 
 const node = (more) => ({
@@ -18,17 +18,19 @@ const snapshot = { node: "cp-2", path: "/snapshots/before" };
 test("within a minor version, the way back is the edit", () => {
   const patch = node({ to: "v1.32.4+k3s1", change: `${OLD} → v1.32.4+k3s1; config: disable; updated: manifests` });
 
-  expect(back([patch], { snapshot })).toBe(
+  expect(back([patch], { restorePoint: snapshot })).toBe(
     `Set \`version\` back to ${OLD}. Revert the edit to config: disable; manifests. Deploy.`,
   );
 });
 
 test("a server that crossed a minor version needs the snapshot, even if it failed; an agent does not", () => {
-  expect(back([node({ to: NEW, state: "failed" })], { snapshot })).toMatch(
+  expect(back([node({ to: NEW, state: "failed" })], { restorePoint: snapshot })).toMatch(
     /^Run `cdktf-k3s restore before` \(saved on cp-2\)/,
   );
   expect(back([node({ to: NEW })])).toMatch(/^Restore the datastore/);
-  expect(back([node({ to: NEW, role: "agent" })], { snapshot })).toMatch(/^Set .* CDKTF_K3S_ALLOW=downgrade/);
+  expect(back([node({ to: NEW, role: "agent" })], { restorePoint: snapshot })).toMatch(
+    /^Set .* CDKTF_K3S_ALLOW=downgrade/,
+  );
 });
 
 test("joins and removals are undone in the list, and a restart needs no undoing", () => {
@@ -37,4 +39,16 @@ test("joins and removals are undone in the list, and a restart needs no undoing"
   expect(
     back([node({ change: "restart, repairing drift (the binary is old; config: debug)" })], { kind: "restart" }),
   ).toBe("");
+});
+
+test("a second try at a minor upgrade goes back to the first one's snapshot, not to its own", () => {
+  const taken = (version) => ({
+    node: "cp-1",
+    path: `/s/cdktf-k3s-20270101T000000Z-${version.replace("+", "-")}-cp-1`,
+  });
+  const attempt = (snapshot) => ({ nodes: [node({ to: NEW })], snapshot });
+
+  expect(restorePointOf([attempt(taken(OLD)), attempt(taken(NEW))])).toEqual(taken(OLD));
+  expect(restorePointOf([attempt(taken(OLD)), attempt(undefined)])).toEqual(taken(OLD));
+  expect(restorePointOf([attempt(taken(NEW))])).toBeUndefined();
 });

@@ -1,10 +1,9 @@
 import type { Command } from "commander";
 import { Failure, messageOf } from "../../local/failure";
-import { Interrupted } from "../../local/interrupt";
+import { Interrupted, wasInterrupted } from "../../local/interrupt";
 import { log } from "../../local/log";
 import type { Means } from "../../operations/node/errand";
 import { restartNodes } from "../../operations/restart";
-import { wasInterrupted } from "../../operations/turn";
 import type { NodeSpec } from "../../spec/cluster";
 import type { Cluster } from "../cluster";
 import { type CommonOptions, examples, onCluster } from "../command";

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { log } from "../../local/log";
 import type { Deploy } from "../../operations/deploy";
 import type { Rollout } from "../../operations/history/events";
-import { follow } from "../../operations/history/follow";
+import { followRun } from "../../operations/history/follow";
 import { readHistory } from "../../operations/history/read";
 import { describePause } from "../../operations/pause";
 import { nodeTimeoutSeconds } from "../../spec/cluster";
@@ -35,7 +35,7 @@ function reporter(id: string): (rollout: Rollout) => void {
 async function watch({ id, fleet, nodes, servers }: Deploy, rollout: Rollout): Promise<Rollout> {
   const report = reporter(id);
   return withProgress(nodes, async () => {
-    const ended = await follow(fleet, rollout, nodeTimeoutSeconds(servers[0]!.rollout), report);
+    const ended = await followRun(fleet, rollout, nodeTimeoutSeconds(servers[0]!.rollout), report);
     report(ended);
     return ended;
   });
@@ -57,7 +57,9 @@ export function addRolloutStatus(rollout: Command): void {
         requireAnswer(history);
         const running = history.rollouts.findLast(({ endedAt }) => endedAt === undefined);
         if (history.pause && !running) warn(`Rollouts were paused by ${describePause(history.pause)}.`);
-        const shown = running && options.watch ? await watch(deploy, running) : (running ?? history.rollouts.at(-1));
+        const last = running ?? history.rollouts.at(-1);
+        const goesOn = running !== undefined || last?.kind === "removal";
+        const shown = last && goesOn && options.watch ? await watch(deploy, last) : last;
         printResult(options, { cluster: deploy.id, rollout: shown ? rolloutJson(shown) : null }, () =>
           shown ? rolloutText(shown) : `${deploy.id} has no rollout on record.`,
         );

@@ -72,6 +72,8 @@ export interface Rollout {
   readonly planned?: Readonly<Record<string, string>>;
   readonly nodes: readonly NodeOutcome[];
   readonly snapshot?: { readonly node: string; readonly path: string };
+  /** The snapshot that undoes its step to another minor version. */
+  readonly restorePoint?: Rollout["snapshot"];
 }
 
 /** How a rollout holds the lock: through a live process, or only for Terraform's next runner. */

@@ -3,6 +3,7 @@ import { Failure } from "../../local/failure";
 import { waitFor } from "../../local/wait";
 import type { Fleet } from "../fleet";
 import type { Rollout } from "./events";
+import { runIdOf } from "./files";
 import { readHistory } from "./read";
 
 const POLL_MS = 500;
@@ -32,4 +33,30 @@ export async function follow(
     if (fault !== undefined) throw new Failure(`The rollout's result is not known: for ${seconds} s, ${fault}.`);
   }
   return now;
+}
+
+/** A deploy's removals are rollouts of their own, and the rest of it comes after them. This follows them all. */
+export async function followRun(
+  fleet: Fleet,
+  first: Rollout,
+  seconds: number,
+  report: (rollout: Rollout) => void,
+): Promise<Rollout> {
+  const only = `-${runIdOf(`${first.id}.jsonl`)}`;
+  const followed = new Set<string>();
+  for (let next: Rollout | undefined = first; ;) {
+    const ended: Rollout = await follow(fleet, next, seconds, report);
+    if (ended.kind !== "removal" || ended.result !== "succeeded") return ended;
+    followed.add(ended.id);
+    const left = Math.max(0, seconds - (Date.now() - Date.parse(ended.endedAt!)) / 1000);
+    await waitFor({ subject: fleet.id, seconds: left, everyMs: POLL_MS }, async () => {
+      next = (await readHistory(fleet, { only, graceMs: 1000 })).rollouts.find(({ id }) => !followed.has(id));
+      return next ? undefined : `${ended.target} is removed, and the rest of that deploy has not begun`;
+    });
+    if (!next) {
+      throw new Failure(
+        `The deploy that removed ${ended.target} has not gone on within ${seconds} s. See its own output.`,
+      );
+    }
+  }
 }

@@ -6,6 +6,7 @@ import { PRINT_HOLDERS } from "../lock";
 import { lastWord, parsePause, type Pause, PRINT_PAUSE } from "../pause";
 import { type Presence, type Rollout, summarise } from "./events";
 import { collectLines, printLines, runIdOf } from "./files";
+import { restorePointOf } from "./way-back";
 
 /** What the servers know together. */
 export interface History {
@@ -20,7 +21,7 @@ export interface History {
 
 interface Reading {
   readonly servers?: readonly FleetNode[];
-  /** The id of the one rollout to read. */
+  /** The id of the one rollout to read, or of the run whose rollouts to read. */
   readonly only?: string;
   /** How long the other servers get once one has answered. Without it, each has its full time. */
   readonly graceMs?: number;
@@ -66,7 +67,8 @@ export async function readHistory(
   return {
     rollouts: [...files]
       .flatMap(([file, lines]) => summarise(file.replace(/\.jsonl$/, ""), lines, presenceOf(file)) ?? [])
-      .sort((a, b) => a.startedAt.localeCompare(b.startedAt)),
+      .sort((a, b) => a.startedAt.localeCompare(b.startedAt))
+      .map((rollout, i, all) => ({ ...rollout, restorePoint: restorePointOf(all.slice(0, i + 1)) })),
     pause: pause?.paused ? pause : undefined,
     silent: { ...silent },
     anyAnswered: words.length > 0,

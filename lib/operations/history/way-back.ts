@@ -8,7 +8,17 @@ function crossesMinor({ from = "", to = "" }: NodeOutcome): boolean {
   return VERSION_PATTERN.test(from) && VERSION_PATTERN.test(to) && minorOf(from) !== minorOf(to);
 }
 
-function versionSteps({ nodes, snapshot }: Rollout): string[] {
+/**
+ * The newest snapshot, up to the last of `rollouts`, from the minor version that its servers left. A second try takes
+ * its own on a server that the first has upgraded, or takes none.
+ */
+export function restorePointOf(rollouts: readonly Rollout[]): Rollout["snapshot"] {
+  const from = rollouts.at(-1)?.nodes.find((node) => node.role === "server" && crossesMinor(node))?.from;
+  if (from === undefined) return undefined;
+  return rollouts.findLast(({ snapshot }) => snapshot?.path.includes(`Z-v1.${minorOf(from)}.`))?.snapshot;
+}
+
+function versionSteps({ nodes, restorePoint: snapshot }: Rollout): string[] {
   const moved = nodes.filter(({ action, from, to }) => action !== "join" && from && to && from !== to);
   const revert = `Set \`version\` back to ${distinct(moved.map(({ from }) => from!)).join(" and ")}`;
   if (moved.length === 0) return [];

@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { syncFiles } from "../../k3s/files";
 import { placeImages, stageImages } from "../../k3s/images";
 import { install, keepPrevious, type Place, restorePrevious } from "../../k3s/install";
@@ -45,6 +46,9 @@ export async function stage(deploy: Deploy, plan: NodePlan): Promise<Staged> {
     images: deploy.errand ? [] : await stageImages(host, release, dataDirOf(plan)),
   };
 }
+
+/** Servers that are cured side by side must not all pass the guard in the moment that the cluster recovers. */
+const oneAtATime = pLimit(1);
 
 /** The steps that alter one host, each of which keeps the host's record true. */
 export class Change {
@@ -122,8 +126,11 @@ export class Change {
     const replaces = this.replaces ?? (errand ? (await serviceStatus(this.host, node.role)).process : "");
     await this.deploy.confirmLock();
     await repointControlPlane(this.deploy, node);
-    await guard(this.deploy, node, "final");
-    await restartBy(means, this.host, this.plan);
+    const stop = async (): Promise<void> => {
+      await guard(this.deploy, node, "final");
+      await restartBy(means, this.host, this.plan);
+    };
+    await (node.role === "server" ? oneAtATime(stop) : stop());
     // A reboot has cleared the lock on that host.
     if (means === "reboot") await this.deploy.confirmLock();
     return replaces;

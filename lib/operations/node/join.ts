@@ -75,9 +75,11 @@ export async function prepareJoin(deploy: Deploy, node: NodeSpec, facts: Facts):
   if (node.role === "server" && deploy.datastore === "external")
     return { token: await readToken(deploy.fleet, via, "server") };
   const keys = await joinKeys(deploy, node, via);
-  // Through a proxy, k3s may reach what its host does not.
-  const hasProxy = Object.keys(node.env).some((name) => /^https_proxy$/i.test(name));
-  if (!hasProxy) await checkWayIn(deploy.fleet.host(node), keys.server);
+  // Through a proxy, or a VPN that it starts itself, k3s may reach what its host does not.
+  const hasOwnWay = Object.keys({ ...node.env, ...node.config }).some((key) =>
+    /^https_proxy$|^(k3s_)?vpn.auth/i.test(key),
+  );
+  if (!hasOwnWay) await checkWayIn(deploy.fleet.host(node), keys.server);
   log(node.name, `joining through ${keys.server}`);
   return keys;
 }

@@ -1,10 +1,11 @@
 import { stagePart } from "../../k3s/datastore";
 import { type KubeNode, NODES } from "../../k3s/objects";
 import { Failure, messageOf } from "../../local/failure";
-import { Interrupted, isAskedToStop } from "../../local/interrupt";
+import { Interrupted, isAskedToStop, wasInterrupted } from "../../local/interrupt";
 import { log } from "../../local/log";
 import { persist } from "../../local/wait";
 import type { Deploy } from "../deploy";
+import { storedMembers } from "../members";
 import { checkCluster } from "../ready";
 import { saveForUser } from "../snapshot";
 import { pathOfPart } from "../snapshot-fetch";
@@ -12,7 +13,7 @@ import { findOut, type RestoreRequest, targetOf } from "./find-out";
 import { dropJournal } from "./journal";
 import type { RestorePlan } from "./plan";
 import { rebuild } from "./rebuild";
-import { describePlan, keptPlaces, nextSteps } from "./words";
+import { describePlan, forgetOldMachines, keptPlaces, nextSteps } from "./words";
 
 export interface Restored {
   readonly snapshot: string;
@@ -50,7 +51,7 @@ function unfinished(error: unknown): never {
   if (!(error instanceof Failure)) throw error;
   const wayOn =
     "The restore is not finished. Run the same command again: it goes on from here, and what was kept stays.";
-  if (error instanceof Interrupted) throw new Interrupted(`Interrupted. ${wayOn}`);
+  if (wasInterrupted(error)) throw new Interrupted(`Interrupted. ${wayOn}`);
   // The steps are a deploy's, and name a deploy as the way forward.
   throw new Failure(`${error.message.replace(/\bdeploy again\b/g, "restore again")}\n${wayOn}`, { cause: error });
 }
@@ -74,8 +75,16 @@ export async function restore(
     if (isAskedToStop()) throw new Interrupted("Interrupted. This run has stopped no node.");
     await rebuild(target, plan).catch(unfinished);
     await checkCluster(target).catch(unfinished);
-    const next = nextSteps(props, plan, await unlistedNodes(target).catch(unfinished));
     const hosts = [seed, ...others];
+    const stored = (await storedMembers(props.id)).map(({ node }) => node);
+    const next = [
+      ...forgetOldMachines(
+        props,
+        hosts.map(({ node }) => node),
+        stored,
+      ),
+      ...nextSteps(props, plan, await unlistedNodes(target).catch(unfinished)),
+    ];
     for (const { node, facts } of hosts.filter((one) => one === seed || one.journal)) {
       await dropJournal(target.fleet.host(node), facts.dataDir);
     }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { workDir } from "../../k3s/datastore";
+import { STATE_DIR } from "../../k3s/paths";
 import { Failure } from "../../local/failure";
 import type { Host } from "../../ssh/host";
 import { sh, writeFile } from "../../ssh/quote";
@@ -29,6 +30,20 @@ export type Journal = z.output<typeof journalSchema>;
 
 const fileIn = (dataDir: string): string => `${workDir(dataDir)}/journal.json`;
 
+/** Leads to the journal from a place that does not depend on `data-dir`. */
+const LINK = `${STATE_DIR}/restoring`;
+
+export const PRINT_RESTORE = sh`[ ! -e ${LINK} ] || printf 'restoring %s\n' "$(dirname "$(readlink ${LINK})")"`;
+
+const unfinishedIn = (dir: string): string =>
+  `a restore is not finished. Run \`cdktf-k3s restore\` again, or, to give it up, delete ${dir} there.`;
+
+/** The refusal that the output of `PRINT_RESTORE` calls for, if any. */
+export function parseRestore(output: string): string | undefined {
+  const dir = /^restoring (.+)/m.exec(output)?.[1];
+  return dir && unfinishedIn(dir);
+}
+
 export async function readJournal(host: Host, dataDir: string): Promise<Journal | undefined> {
   const file = fileIn(dataDir);
   const text = await host.run(sh`[ ! -e ${file} ] || cat ${file}`);
@@ -43,23 +58,22 @@ export async function readJournal(host: Host, dataDir: string): Promise<Journal 
 
 export async function writeJournal(host: Host, dataDir: string, journal: Journal): Promise<void> {
   await host.run(sh`${writeFile(fileIn(dataDir), JSON.stringify(journal))}
-    sync ${[fileIn(dataDir), workDir(dataDir)]} 2>/dev/null || :`);
+    mkdir -p ${STATE_DIR}; ln -sf ${fileIn(dataDir)} ${LINK}
+    sync ${[fileIn(dataDir), workDir(dataDir), STATE_DIR]} 2>/dev/null || :`);
 }
 
 /** Also removes the staged snapshot. */
 export async function dropJournal(host: Host, dataDir: string): Promise<void> {
-  await host.run(sh`rm -rf ${workDir(dataDir)}`);
+  await host.run(sh`rm -rf ${workDir(dataDir)} ${LINK}`);
 }
 
-/** A deploy would join hosts to whichever cluster it finds, so it waits until a restore is finished. */
+/** For a look that takes no lock. Whoever takes it hears of a restore through `PRINT_RESTORE`. */
 export async function unfinishedRestores({ fleet }: Deploy, seen: readonly Sighting[]): Promise<Finding[]> {
   const looks = seen
     .filter(({ node }) => node.role === "server")
     .map(async ({ node, facts: { dataDir } }): Promise<Finding[]> => {
       const journal = await readJournal(fleet.host(node), dataDir);
-      if (!journal) return [];
-      const text = `the restore of ${journal.name} is not finished. Run \`cdktf-k3s restore\` again, or, to give it up, delete ${workDir(dataDir)} there.`;
-      return [{ node: node.name, text }];
+      return journal ? [{ node: node.name, text: unfinishedIn(workDir(dataDir)) }] : [];
     });
   return (await Promise.all(looks)).flat();
 }

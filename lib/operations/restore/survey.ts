@@ -59,7 +59,8 @@ export async function survey(deploy: Deploy, without: readonly string[] = []): P
 export async function stillServing({ fleet }: Deploy, from: Seen, absent: readonly FleetNode[]): Promise<Finding[]> {
   const ports = [ETCD_PEER_PORT, Number(effectiveValue(from.node.config, "https-listen-port"))];
   const looks = absent.map(async (server): Promise<Finding[]> => {
-    const address = itemsOf(server.config?.["node-ip"] ?? server.privateAddress)[0] ?? server.host;
+    const address =
+      itemsOf(server.config?.["node-ip"] ?? server.privateAddress)[0] ?? fleet.host(server).route.hostName;
     const knock = async (port: number): Promise<number> => {
       (await fleet.host(from.node).tunnel(address, port)).destroy();
       return port;

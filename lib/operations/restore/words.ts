@@ -1,12 +1,15 @@
 import { keptDir } from "../../k3s/datastore";
 import { bullets } from "../../local/failure";
 import type { NodeSpec } from "../../spec/cluster";
+import { membershipNames } from "../../spec/input";
 import type { Deploy } from "../deploy";
 import { currentVersion } from "../node/decide";
 import { goesDownAMinor, type RestorePlan } from "./plan";
 import type { Seen } from "./survey";
 
 // What a restore says before and after.
+
+type Machine = Pick<NodeSpec, "name" | "slot" | "machineId">;
 
 function list(names: readonly string[]): string {
   return `${names.slice(0, 8).join(", ")}${names.length > 8 ? ` and ${names.length - 8} more` : ""}`;
@@ -52,6 +55,24 @@ export function describePlan(id: string, plan: RestorePlan, absent: readonly str
   ];
   const verb = journal.isLoaded ? "finishes restoring" : "restores";
   return `This ${verb} ${id} to ${snapshot.name}, taken at ${snapshot.takenAt}, on ${journal.version}.\n${bullets(steps.filter((step) => step !== false))}`;
+}
+
+/** Terraform would take a node whose `machineId` has changed out of the cluster, to make room for its new machine. */
+export function forgetOldMachines(
+  { id }: Pick<Deploy, "id">,
+  restored: readonly Machine[],
+  stored: readonly Machine[],
+): string[] {
+  const moved = restored.filter(({ name, slot, machineId }) => {
+    const before = stored.find((node) => node.name === name)?.machineId;
+    return slot === undefined && before !== undefined && machineId !== undefined && before !== machineId;
+  });
+  const addresses = moved.map(({ name }) => `'terraform_data.${membershipNames(id).inPlace}["${name}"]'`);
+  return moved.length === 0
+    ? []
+    : [
+        `Before the next deploy, have Terraform forget the old machines, or it takes the restored ones out in their place. In the stack's folder, run: terraform state rm ${addresses.join(" ")}`,
+      ];
 }
 
 /** What is left to the operator, and what the next deploy will do. `props` is the cluster as the code describes it. */

@@ -25,7 +25,7 @@ const props =
     const variable = new TerraformVariable(stack, "address", { default: lab.agents[1].host });
     const secret = new TerraformVariable(stack, "secret", { sensitive: true });
     const agents = [
-      { name: "agent-1", host: `\${${machine.terraformResourceType}.${machine.friendlyUniqueId}.output.ip}` },
+      { name: "agent-1", host: machine.getStringAttribute("output.ip") },
       { name: "agent-2", host: variable.stringValue },
     ];
     return { agentPools: [{ name: "web", agents }], env: { LAB_SECRET: secret.stringValue }, ...change };

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { powerOff, powerOn, rebuildHost } from "../../lab";
 import { isReady } from "../support/api";
+import { commandJson, commandSucceeds } from "../support/command";
 import { markCluster } from "../support/continuity";
 import {
   isInstalled,
@@ -77,7 +78,7 @@ describe("a cluster that outlives its machines", () => {
     await expectCluster([one, two, three], [agent]);
   });
 
-  test("drains and uninstalls an agent that is taken off the list, and keeps its volumes", async () => {
+  test("drains and uninstalls an agent that is taken off the list once a pause ends, and keeps its volumes", async () => {
     await project.deploy({ agents: [agent, { ...spare, labels: { web: "yes" } }] });
     let api = await expectCluster([one, two, three], [agent, spare]);
     await runDeployment(api, "web", 1, { nodeSelector: { web: "yes" } });
@@ -88,8 +89,16 @@ describe("a cluster that outlives its machines", () => {
     );
     expect(await secrets(api)).toContain("agent-2.node-password.k3s");
 
-    expect(await project.deploy()).toMatch(/agent-2 +cordoned; evicting 1 pod/);
+    await commandSucceeds(project, "rollout", "pause");
+    const removal = await project.begin();
+    await removal.says(/agent-2 +waiting: rollouts were paused/);
+    expect((await api.node("agent-2")).spec.unschedulable).toBeUndefined();
+    await commandSucceeds(project, "rollout", "resume");
+    expect(await succeeds(removal)).toMatch(/agent-2 +cordoned; evicting 1 pod/);
 
+    expect((await commandJson(project, "rollout", "history")).rollouts).toContainEqual(
+      expect.objectContaining({ kind: "removal", target: "agent-2", result: "succeeded" }),
+    );
     api = await expectCluster([one, two, three], [agent]);
     expect(await secrets(api)).not.toContain("agent-2.node-password.k3s");
     expect(await isInstalled("agent-2")).toBe(false);

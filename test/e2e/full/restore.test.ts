@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { powerOff, rebuildHost } from "../../lab";
@@ -14,10 +14,11 @@ const CONFIG_MAPS = "/api/v1/namespaces/kube-public/configmaps";
 const DATA_DIR = "/var/lib/rancher/k3s";
 
 let lab, project, expectCluster;
+const onMachines = (machineId) => lab.servers.map((server) => ({ ...server, machineId }));
 
 beforeAll(async () => {
   lab = await startWatchedHosts({ servers: 3, agents: 1 });
-  project = new Project({ ...labProps(lab), rollout: { nodeTimeoutSeconds: 120 } });
+  project = new Project({ ...labProps(lab), servers: onMachines("first"), rollout: { nodeTimeoutSeconds: 120 } });
   await project.deploy();
   expectCluster = await markCluster(project.kubeconfig, lab.servers[0]);
 });
@@ -67,7 +68,7 @@ describe("three servers that are lost with their disks", () => {
 
     expect.soft((await command(project, "restore", "cut.tar.gz", "--yes")).stderr).toContain("damaged or cut short");
     expect.soft((await command(project, "restore", file, "--yes")).stderr).toMatch(/server-3: the host key .* changed/);
-    rmSync(join(project.dir, "k3s_known_hosts"));
+    await project.edit({ servers: onMachines("second") }).synth();
     const unasked = await command(project, "restore", file);
 
     expect.soft(unasked).toMatchObject({ code: 2, stderr: expect.stringContaining("server-1 loads the snapshot") });
@@ -78,6 +79,9 @@ describe("three servers that are lost with their disks", () => {
 
   test("come back from that file on new machines, with the data and a working agent", async () => {
     const { stdout, stderr } = await commandSucceeds(project, "restore", file, "--yes");
+    execFileSync("sh", ["-ec", /terraform state rm( '\S+')+/.exec(stdout.replace(/\s+/g, " "))[0]], {
+      cwd: project.stackDir,
+    });
 
     expect(stdout).toContain("The next deploy restarts no node.");
     expect(stdout + stderr).not.toContain(password);
@@ -88,11 +92,9 @@ describe("three servers that are lost with their disks", () => {
 
   test("and the next deploy restarts nothing", async () => {
     const starts = recordStarts(namesOf(lab));
-    expect(await project.plansNothing()).toBe(true);
 
-    // A label makes every step look at its node.
-    const labelled = (nodes) => nodes.map((node) => ({ ...node, labels: { restored: "yes" } }));
-    const output = await project.deploy({ servers: labelled(lab.servers), agents: labelled(lab.agents) });
+    // A label makes the agent's step look at it too.
+    const output = await project.deploy({ agents: [{ ...lab.agents[0], labels: { restored: "yes" } }] });
 
     expect(output.match(/no restart needed/g)).toHaveLength(4);
     expect((await starts()).filter(({ wasStopped }) => wasStopped)).toEqual([]);
@@ -136,6 +138,7 @@ describe("a cluster that loses its quorum after an upgrade", () => {
     expect(interrupted.stderr).toContain(`${later} → ${lab.versions[0]}`);
     const keptAtFirst = await Promise.all(["server-1", "server-2"].map(kept));
     await api.via(lab.servers[0].host, "POST", CONFIG_MAPS, { metadata: { name: "between" } });
+    expect.soft((await command(project, "rollout", "restart", "server-1")).stderr).toContain("restore is not finished");
 
     const { stdout } = await commandSucceeds(project, ...args);
 
