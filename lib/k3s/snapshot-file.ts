@@ -5,7 +5,7 @@ import type { Duplex, Readable, Writable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
 import { extract, pack } from "tar-stream";
-import { z } from "zod";
+import * as z from "zod";
 import { Failure, messageOf } from "../local/failure";
 import { keepSecret } from "../local/log";
 import { decodeText } from "../local/project";

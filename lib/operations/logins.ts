@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { Failure } from "../local/failure";
 import { storedInstances } from "../local/state";
 import { persist } from "../local/wait";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { STATE_DIR } from "../k3s/paths";
 import { Failure, messageOf } from "../local/failure";
 import { type Script, sh, writeFile } from "../ssh/quote";

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 import { gzipSync } from "node:zlib";
-import { z } from "zod";
+import * as z from "zod";
 import { isHost, splitAddress } from "./address";
 import { filesSchema, registriesSchema } from "./files";
 import { host, path, seconds, text } from "./scalars";

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { asList, type Config, effectiveValue } from "./config";
 import { text } from "./scalars";
 import { isReference, referable, referableText } from "./secret";

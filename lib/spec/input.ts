@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { drainSchema } from "./description";
 import { SECRET_PROPS, sshSchema } from "./ssh";
 

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { isHost } from "./address";
 
 // The single values that many props share.

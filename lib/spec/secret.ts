@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { path, text } from "./scalars";
 
 /** Names a variable or a file on the operator's machine. The runner reads it, so Terraform never sees the value. */

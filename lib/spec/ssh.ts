@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { parsePins } from "./host-key";
 import type { IsToken, Path, Problem } from "./problems";
 import { host, path, seconds, text } from "./scalars";

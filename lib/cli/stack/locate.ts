@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { readText } from "../../local/project";
 import { WANTED_LOCAL } from "../../spec/input";
 import { UsageError, wrongName } from "../exit";

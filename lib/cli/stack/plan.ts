@@ -1,6 +1,6 @@
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { Failure } from "../../local/failure";
 import { during } from "../../local/wait";
 import type { Intent } from "../../operations/foresee";

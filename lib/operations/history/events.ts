@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 // A rollout's history is a file of JSON lines on each server. Several runners append to it, and a server can miss or
 // repeat a line, so a line stands alone and a reader takes the union. No line holds a value but a version.

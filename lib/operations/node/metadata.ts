@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import type { KubeNode } from "../../k3s/objects";
 import { log } from "../../local/log";
 import type { NodeSpec, Strings } from "../../spec/cluster";

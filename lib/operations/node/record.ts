@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { STAGING_DIR, STATE_DIR } from "../../k3s/paths";
 import { processId } from "../../k3s/service";
 import { Failure } from "../../local/failure";

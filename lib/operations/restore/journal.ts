@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { workDir } from "../../k3s/datastore";
 import { STATE_DIR } from "../../k3s/paths";
 import { Failure } from "../../local/failure";
