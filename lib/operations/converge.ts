@@ -62,7 +62,7 @@ async function complete(
     // A lost connection says nothing about the node, and is no reason to put it back.
     if (isLostConnection(error))
       throw new Failure(`${node.name} was not proved: ${messageOf(error)}`, { cause: error });
-    throw await recover(deploy, plan, change, error);
+    throw await recover(deploy, plan, change, expected, error);
   }
   await uncordon(deploy.fleet, node.name);
   await change.end("proved");
@@ -155,7 +155,7 @@ async function confirm(deploy: Deploy, plan: NodePlan): Promise<void> {
   if (action.kind !== "none") return complete(deploy, plan, change, expected);
 
   await prove(deploy, node, { ...expected, version: wanted.version }).catch(async (error: unknown) => {
-    throw await recover(deploy, plan, change, error);
+    throw await recover(deploy, plan, change, expected, error);
   });
   await sync(deploy, plan);
   await uncordon(deploy.fleet, node.name);

@@ -8,12 +8,18 @@ import type { Deploy } from "../deploy";
 import { findSnapshot } from "../snapshot";
 import { backOut } from "./back-out";
 import type { Change } from "./change";
+import type { Expectation } from "./health";
 import { runHook } from "./hooks";
 import type { NodePlan } from "./plan";
 import { prove } from "./prove";
 
 /** Puts a node that failed its proof back where that is safe, and says what became of it. */
-async function goBack(deploy: Deploy, { node, wanted, action }: NodePlan, change: Change): Promise<string> {
+async function goBack(
+  deploy: Deploy,
+  { node, wanted, action }: NodePlan,
+  change: Change,
+  mayLackNetwork: boolean,
+): Promise<string> {
   const version = change.previousVersion;
   if (action.kind === "join" && node.role === "server" && runsEtcd(node.config)) {
     const outcome = await backOut(deploy.fleet, node).then(
@@ -37,7 +43,7 @@ async function goBack(deploy: Deploy, { node, wanted, action }: NodePlan, change
     log(node.name, `putting it back on ${version} and its previous config`);
     await change.putBack();
     const replaces = await change.restart("restart");
-    await prove(deploy, node, { version, replaces, mayLackNetwork: deploy.bringsOwnNetwork });
+    await prove(deploy, node, { version, replaces, mayLackNetwork });
     await change.end("undone");
   } catch (error) {
     return `${node.name} could not be put back on ${version} and its previous config: ${messageOf(error)}\nRepair it, or the props, and deploy again.`;
@@ -50,7 +56,13 @@ async function goBack(deploy: Deploy, { node, wanted, action }: NodePlan, change
 }
 
 /** The failure to report for a node that did not prove healthy, after doing what can be done for it. */
-export async function recover(deploy: Deploy, plan: NodePlan, change: Change, error: unknown): Promise<Failure> {
+export async function recover(
+  deploy: Deploy,
+  plan: NodePlan,
+  change: Change,
+  { mayLackNetwork }: Expectation,
+  error: unknown,
+): Promise<Failure> {
   const { node } = plan;
   log(node.name, `failed: ${messageOf(error).split("\n")[0]}`);
   const journal = await journalTail(deploy.fleet.host(node), node.role).catch(
@@ -61,7 +73,7 @@ export async function recover(deploy: Deploy, plan: NodePlan, change: Change, er
       `${node.name} did not prove healthy: ${messageOf(error)}`,
       `The last lines of ${logPlace(node.role, plan.facts.init)} on ${node.name}:`,
       indent(journal),
-      await goBack(deploy, plan, change),
+      await goBack(deploy, plan, change, mayLackNetwork),
       "The rollout stops here, and the nodes after it are untouched.",
     ].join("\n"),
   );
