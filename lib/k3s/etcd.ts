@@ -1,6 +1,6 @@
 import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from "node:http2";
 import protobuf from "protobufjs";
-import { Failure } from "../local/failure";
+import { Failure, inOrder } from "../local/failure";
 import { connectTls, type Endpoint } from "./tls";
 
 export const ETCD_CLIENT_PORT = 2379;
@@ -60,10 +60,13 @@ export class Etcd {
   /** Returns only if this member is a voter, with no alarm, that has just served a read which needs the quorum. */
   async serving(): Promise<EtcdStatus> {
     type Status = { header: { memberId: string }; leader: string; errors: string[]; isLearner: boolean };
-    const { header, leader, errors, isLearner } = await this.call<Status>("Maintenance/Status", "Empty", {}, "Status");
-    if (isLearner) throw new Failure("it is still a learner");
-    if (errors.length > 0) throw new Failure(errors.join("; "));
-    await this.call("KV/Range", "Key", { key: Buffer.from("health") }, "Empty");
+    const status = this.call<Status>("Maintenance/Status", "Empty", {}, "Status").then((answer) => {
+      if (answer.isLearner) throw new Failure("it is still a learner");
+      if (answer.errors.length > 0) throw new Failure(answer.errors.join("; "));
+      return answer;
+    });
+    const read = this.call("KV/Range", "Key", { key: Buffer.from("health") }, "Empty");
+    const [{ header, leader }] = await inOrder([status, read]);
     return { id: header.memberId, leader };
   }
 
@@ -122,8 +125,11 @@ export class Etcd {
   }
 
   private async open(): Promise<ClientHttp2Session> {
-    const known = await this.session?.catch(() => undefined);
+    const last = this.session;
+    const known = await last?.catch(() => undefined);
     if (known && !known.closed && !known.destroyed) return known;
+    // Calls that come together share the new session.
+    if (this.session && this.session !== last) return this.session;
     this.session = connectTls(this.endpoint, "h2").then((socket) =>
       // Each open stream gets the error too.
       connect("https://localhost", { createConnection: () => socket }).on("error", () => undefined),

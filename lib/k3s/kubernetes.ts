@@ -2,7 +2,7 @@ import { Agent, type ClientRequestArgs, request } from "node:http";
 import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { Failure } from "../local/failure";
-import { connectTls, type Endpoint } from "./tls";
+import { type ClientIdentity, connectTls, type Endpoint } from "./tls";
 
 /** The API answered, and said no. */
 export class ApiError extends Failure {
@@ -15,13 +15,18 @@ export class ApiError extends Failure {
 }
 
 class TunnelAgent extends Agent {
+  /** Connections that open together share one read. A later one reads anew, since certificates get renewed. */
+  private reading?: Promise<ClientIdentity>;
+
   constructor(private readonly endpoint: Endpoint) {
     // Without forwarding, each connection takes one of sshd's ten sessions.
     super({ keepAlive: true, maxSockets: 3 });
   }
 
   override createConnection(_: ClientRequestArgs, done: (error: Error | null, socket: Duplex) => void): undefined {
-    connectTls(this.endpoint, "http/1.1").then(
+    const identity = (): Promise<ClientIdentity> =>
+      (this.reading ??= this.endpoint.identity().finally(() => (this.reading = undefined)));
+    connectTls({ ...this.endpoint, identity }, "http/1.1").then(
       (socket) => done(null, socket),
       (error: Error) => done(error, undefined as never),
     );

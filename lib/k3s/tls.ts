@@ -1,6 +1,6 @@
 import { connect, type TLSSocket } from "node:tls";
 import { keepSecret } from "../local/log";
-import { Failure } from "../local/failure";
+import { Failure, inOrder } from "../local/failure";
 import type { Host } from "../ssh/host";
 import { sh } from "../ssh/quote";
 import { gather } from "../ssh/sections";
@@ -39,9 +39,9 @@ export async function connectTls(
   { host, address, port, identity }: Endpoint,
   protocol: "h2" | "http/1.1",
 ): Promise<TLSSocket> {
-  const tunnel = await host.tunnel(address, port);
-  const credentials = await identity().catch((error: unknown) => {
-    tunnel.destroy();
+  const opening = host.tunnel(address, port);
+  const [tunnel, credentials] = await inOrder([opening, identity()]).catch(async (error: unknown) => {
+    (await opening).destroy();
     throw error;
   });
   const socket = connect({ ...credentials, socket: tunnel, servername: "localhost", ALPNProtocols: [protocol] });

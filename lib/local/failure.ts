@@ -29,3 +29,12 @@ export async function allOrFail(work: readonly Promise<unknown>[]): Promise<void
 export async function thoseThatSucceed<T>(work: readonly Promise<T>[]): Promise<T[]> {
   return (await Promise.allSettled(work)).flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
 }
+
+/** Waits for all the work, and throws the fault of the first in the list that failed. */
+export async function inOrder<T extends readonly unknown[] | []>(
+  work: T,
+): Promise<{ -readonly [K in keyof T]: Awaited<T[K]> }> {
+  await Promise.allSettled(work);
+  for (const one of work) await one;
+  return Promise.all(work);
+}

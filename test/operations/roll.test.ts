@@ -46,7 +46,7 @@ function deployOf(maxUnavailable) {
     servers: nodes.slice(0, 3),
     outgoing: [],
     sequential: true,
-    fleet: { host: () => ({ reach: async () => undefined }) },
+    fleet: { host: () => ({ reach: async () => undefined, answers: async () => undefined }) },
     locked: (work) => work(),
     boundary: async () => undefined,
   };

@@ -1,7 +1,7 @@
 import type { Kubernetes } from "../../k3s/kubernetes";
 import { type KubeNode, type Lease, leasePath, nodePath, readyCondition } from "../../k3s/objects";
 import type { ServiceStatus } from "../../k3s/service";
-import { Failure, messageOf } from "../../local/failure";
+import { Failure, inOrder, messageOf } from "../../local/failure";
 import { Hopeless } from "../../local/wait";
 import type { NodeSpec } from "../../spec/cluster";
 import { isOn } from "../../spec/config";
@@ -82,15 +82,21 @@ export async function checkNode(
   if (node.role === "agent") return fleet.withApi(kubelet);
 
   if (!hasJoined(await fleet.recall(node))) return "it has not joined the cluster";
-  if (datastore === "etcd" && runsEtcd(node.config)) {
+  const member = async (): Promise<void> => {
+    if (datastore !== "etcd" || !runsEtcd(node.config)) return;
     await named("its etcd member is not a healthy voter", (await fleet.etcdOn(node)).serving());
-  }
+  };
   if (!runsApi(node.config)) {
+    await member();
     return hasKubelet(node) && !(await fleet.awaitsControlPlane()) ? fleet.withApi(kubelet) : undefined;
   }
   const api = await fleet.apiOn(node);
-  await named("its /readyz fails", api.readyz());
-  return hasKubelet(node) ? kubelet(api) : undefined;
+  const checks = [
+    member(),
+    named("its /readyz fails", api.readyz()),
+    hasKubelet(node) ? kubelet(api) : undefined,
+  ] as const;
+  return (await inOrder(checks))[2];
 }
 
 export function hasKubelet(node: NodeSpec): boolean {

@@ -15,7 +15,7 @@ export async function prove(deploy: Deploy, node: NodeSpec, expected: Expectatio
   const seconds = nodeTimeoutSeconds(node.rollout);
   const isCrowd = node.role === "server" && deploy.servers.length > 1 && (!deploy.sequential || !expected.replaces);
   let fewestRestarts = Infinity;
-  const fault = await waitFor({ subject: node.name, seconds }, async () => {
+  const fault = await waitFor({ subject: node.name, seconds, everyMs: 100 }, async () => {
     const service = await serviceStatus(deploy.fleet.host(node), node.role);
     // Our own restart sets the counter back.
     fewestRestarts = Math.min(fewestRestarts, service.restarts);
@@ -31,10 +31,11 @@ export async function prove(deploy: Deploy, node: NodeSpec, expected: Expectatio
 /** What is wrong with a node that no one has touched. One whose service is up gets `seconds` to settle. */
 export async function diagnose(deploy: Deploy, node: NodeSpec, seconds: number): Promise<string | undefined> {
   const host = deploy.fleet.host(node);
-  const { state } = await serviceStatus(host, node.role);
-  if (state !== "active") return `the service is ${state}`;
+  const first = await serviceStatus(host, node.role);
+  if (first.state !== "active") return `the service is ${first.state}`;
   const expected = { mayLackNetwork: deploy.bringsOwnNetwork };
+  let looks = 0;
   return waitFor({ subject: node.name, seconds, atFirst: "checking its health" }, async () =>
-    checkNode(deploy, node, await serviceStatus(host, node.role), expected),
+    checkNode(deploy, node, looks++ === 0 ? first : await serviceStatus(host, node.role), expected),
   );
 }

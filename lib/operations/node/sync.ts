@@ -1,6 +1,7 @@
 import { syncFiles } from "../../k3s/files";
 import { syncImages } from "../../k3s/images";
 import { syncManifests } from "../../k3s/manifests";
+import { inOrder } from "../../local/failure";
 import { runsApi } from "../../spec/roles";
 import type { Deploy } from "../deploy";
 import { releaseOf } from "./change";
@@ -12,11 +13,15 @@ export async function syncWithoutRestart(deploy: Deploy, plan: NodePlan): Promis
   const { node, facts } = plan;
   const host = deploy.fleet.host(node);
   const dataDir = dataDirOf(plan);
-  const changed = {
-    metadata: await syncMetadata(deploy.fleet, node),
+  const onHost = async (): Promise<{ files: boolean; manifests: boolean }> => ({
     files: usesFiles(plan) && (await syncFiles(host, node.files)),
     manifests: node.role === "server" && runsApi(node.config) && (await syncManifests(host, dataDir, node.manifests)),
-  };
-  await syncImages(host, releaseOf(deploy, plan), { binDir: facts.binDir, dataDir });
+  });
+  const [metadata, written] = await inOrder([
+    syncMetadata(deploy.fleet, node),
+    onHost(),
+    syncImages(host, releaseOf(deploy, plan), { binDir: facts.binDir, dataDir }),
+  ]);
+  const changed = { metadata, ...written };
   return Object.entries(changed).flatMap(([part, hasChanged]) => (hasChanged ? [part] : []));
 }
