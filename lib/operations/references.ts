@@ -23,6 +23,7 @@ function checkedYaml(text: string, prop: string): string {
   const document = parseDocument(text);
   const [error] = document.errors;
   if (error) throw new Failure(`${prop}: line ${error.linePos?.[0].line} is not valid YAML (${error.code}).`);
+  if (text.trim() === "") throw new Failure(`${prop}: the file is empty. To have no registries, take the prop out.`);
   if (!/^(mirrors|configs|auths)$/i.test(Object.keys(Object(document.toJS()) as object)[0] ?? "mirrors")) {
     throw new Failure(`${prop}: it is not a registries.yaml, which has \`mirrors\` and \`configs\`.`);
   }

@@ -46,6 +46,7 @@ test.each([
   [{ datastore: { endpoint: FILE } }, "db:5432", "begins with postgres://"],
   [{ config: { "data-dir": FILE } }, "/", "a folder for k3s alone"],
   [{ registries: FILE }, 'configs:\n  a: { password: "secret }', /^(?![^]*secret)[^]*line 2 is not valid YAML/],
+  [{ registries: FILE }, "\n", "the file is empty"],
   [{ registries: FILE }, "<html>", "it is not a registries.yaml"],
 ])("a reference that cannot be used is refused with its cause, case %#", (props, content, message) => {
   expect(() => read(props, content)).toThrow(message);
