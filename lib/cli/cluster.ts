@@ -56,8 +56,9 @@ export async function openCluster(
   if (edited) warn(`${edited} is newer than the synthesized stack, which this command reads. Run \`cdktf synth\`.`);
   if (unknown.length > 0) {
     const lack = `Terraform has no value for ${unknown.join(", ")}`;
-    if (needs === "everything")
+    if (needs === "everything") {
       throw new Failure(`${lack}. Deploy first, or set the variables (TF_VAR_…) as for a deploy.`);
+    }
     warn(`${lack}, so that is left out.`);
   }
 

@@ -19,7 +19,7 @@ export function onCluster<Options = unknown>(
   needs?: Needs,
 ): (this: Command) => Promise<void> {
   return async function (this: Command): Promise<void> {
-    const options = this.optsWithGlobals() as CommonOptions & Options;
+    const options = this.optsWithGlobals<CommonOptions & Options>();
     process.exitCode = (await withCluster(options, (cluster) => run(cluster, options, this.args), needs)) ?? 0;
   };
 }

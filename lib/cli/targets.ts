@@ -13,8 +13,9 @@ export function nodesNamed(nodes: readonly NodeSpec[], word: string | undefined)
   const found = Object.entries(meanings).filter(([key, meant]) => meant.length > 0 && (kind ?? key) === key);
   // A role has no prefix to be named by, so it keeps its word.
   if (found.length === 1 || found[0]?.[0] === "role") return found[0]![1];
-  if (found.length > 1)
+  if (found.length > 1) {
     throw new UsageError(`"${name}" is both a pool and a node. Write pool/${name} or node/${name}.`);
+  }
   const words = [...nodes.map(({ role }) => `${role}s`), ...nodes.flatMap(({ pool }) => pool ?? [])];
   throw wrongName("role, pool or node", word, [...new Set([...words, ...nodes.map((node) => node.name)])]);
 }

@@ -20,10 +20,11 @@ function fileHash(blocks: Blocks, file: string, isText: boolean): string {
 /** Terraform expressions for the parts of a value that are not known at synth. */
 function lateParts(blocks: Blocks, value: unknown): string[] {
   if (isReference(value) && "file" in value && !isToken(value.file)) return [fileHash(blocks, value.file, true)];
-  if (typeof value === "object" && value !== null)
+  if (typeof value === "object" && value !== null) {
     return Object.keys(value)
       .sort()
       .flatMap((key) => lateParts(blocks, (value as Record<string, unknown>)[key]));
+  }
   return isToken(value) ? [blocks.templates.expression(value)] : [];
 }
 

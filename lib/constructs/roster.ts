@@ -46,8 +46,9 @@ export function idFor(scope: Construct, name: unknown): string {
 /** A list prop's items. Without types, a caller can pass anything. */
 export function listOf<T>(scope: Construct, prop: string, list: readonly T[] | undefined): readonly T[] {
   const given: unknown = list ?? [];
-  if (Array.isArray(given) && given.length > MAX_NODES)
+  if (Array.isArray(given) && given.length > MAX_NODES) {
     throw new Error(`[${scope.node.path}] ${prop}: ${TOO_MANY_NODES}`);
+  }
   if (Array.isArray(given) && given.every((item) => typeof item === "object" && item !== null)) return list ?? [];
   throw new Error(`[${scope.node.path}] ${prop}: must be a list of objects written out at synth, each with a \`name\``);
 }

@@ -29,8 +29,9 @@ export function snapshot<T extends object>(props: T, owner: string): T {
     }
     if (Token.isUnresolved(value)) return Token.asString(value);
     if (typeof value !== "object") return value;
-    if (Construct.isConstruct(value))
+    if (Construct.isConstruct(value)) {
       refuse(path, "is a construct; pass one of its values, such as `.id` or `.stringValue`");
+    }
     const fields = Object.entries(value).filter(([, field]) => field !== undefined);
     return Object.fromEntries(fields.map(([key, field]) => [key, copy(field, [...path, key])]));
   };

@@ -75,8 +75,9 @@ export async function syncImages(
   for (const name of added) {
     const command = sh`case ${name} in *gz) gzip -dc ;; *) cat ;; esac < ${dir}/${name} | ${binDir}/k3s ctr -a /run/k3s/containerd/containerd.sock -n k8s.io images import -`;
     const { code } = await during(host.name, "the import of images", host.attempt(command, IMPORT_SECONDS));
-    if (code !== 0)
+    if (code !== 0) {
       log(host.name, `warning: ${name} could not be imported now; k3s imports it at its next start at the latest`);
+    }
   }
   const stale = (await ourArchives(host, dir)).filter((name) => !wanted.includes(name));
   if (stale.length > 0) await host.run(sh`cd ${dir}; rm -f ${stale}`);

@@ -35,8 +35,9 @@ export function releaseAsset(
   version: string,
   asset: string,
 ): Source {
-  if (artifactDir === undefined)
+  if (artifactDir === undefined) {
     return { url: `${artifactUrl.replace(/\/+$/, "")}/${encodeURIComponent(version)}/${asset}` };
+  }
   // A tool that mirrors the releases may keep the "%2B" of their URLs.
   const folders = [version, encodeURIComponent(version)].map((name) =>
     join(resolvePath(projectDir, artifactDir), name),

@@ -73,8 +73,9 @@ export class WrongChecksum extends Failure {
 export const downloadVerified: (checksum: string, url: string) => Promise<string> = oncePerKey(
   async (checksum, url) => {
     const path = join(await openCache(), checksum);
-    if ((await hashFile(path).catch(() => "")) === checksum)
+    if ((await hashFile(path).catch(() => "")) === checksum) {
       return utimes(path, new Date(), new Date()).then(() => path);
+    }
     const part = `${path}.${process.pid}`;
     try {
       await receive(url, (body) => pipeline(body, createWriteStream(part)));

@@ -17,8 +17,9 @@ function lookUp(secret: Secret, projectDir: string, prop: string): { value: stri
 /** The whole text of the prop `prop`, for a file on a host. */
 export function readContent(content: Secret, projectDir: string, prop: string): string {
   const { value, source } = lookUp(content, projectDir, prop);
-  if (/[\0\ufffd]/.test(value) && typeof content !== "string")
+  if (/[\0\ufffd]/.test(value) && typeof content !== "string") {
     throw new Failure(`${prop}: ${source} is not text. Save it as UTF-8.`);
+  }
   return value;
 }
 

@@ -60,8 +60,9 @@ async function complete(
     await awaitReadyHook(host, node);
   } catch (error) {
     // A lost connection says nothing about the node, and is no reason to put it back.
-    if (isLostConnection(error))
+    if (isLostConnection(error)) {
       throw new Failure(`${node.name} was not proved: ${messageOf(error)}`, { cause: error });
+    }
     throw await recover(deploy, plan, change, expected, error);
   }
   await uncordon(deploy.fleet, node.name);

@@ -77,8 +77,9 @@ function workOn(deploy: Deploy, node: NodeSpec, evidence: Evidence): Pick<Step, 
   if (plan.action.kind === "hold") return { action: "hold", reason: `held by ${node.heldBy}` };
   if (plan.action.kind === "join") return { action: "install", reason: plan.wanted.version };
   const change = changeOf(plan)?.change ?? "";
-  if (plan.action.kind === "restart" || plan.action.kind === "start")
+  if (plan.action.kind === "restart" || plan.action.kind === "start") {
     return { action: plan.action.kind, reason: change };
+  }
   const [edits, late] = [changed, unknown].map((keys) => ownTriggers(deploy, node, keys));
   if (late) return { action: "unknown", reason: `it restarts if it must for ${late}, known only during the deploy` };
   if (edits) return { action: "update", reason: `${edits}; no restart` };

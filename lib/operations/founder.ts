@@ -43,6 +43,7 @@ export async function repointControlPlane(deploy: Deploy, node: NodeSpec): Promi
   if (!isOn(node.config["disable-etcd"])) return;
   const { server } = (await deploy.fleet.observe(node)).settings;
   if (server === undefined || (await faultInReaching(deploy.fleet.host(node), String(server))) === undefined) return;
-  if (await pointAtPeer(deploy, node))
+  if (await pointAtPeer(deploy, node)) {
     log(node.name, `${String(server)} no longer answers, so it now starts through another server`);
+  }
 }

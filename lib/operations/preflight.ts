@@ -26,8 +26,9 @@ export async function snapshotFirst(
   const servers = plans.filter(({ node }) => node.role === "server");
   const replacesServers = old.length > 0 && servers.some(({ action }) => action.kind === "join");
   if (!replacesServers && !servers.some(({ action }) => action.kind === "restart")) return;
-  if (deploy.datastore === "external")
+  if (deploy.datastore === "external") {
     return log(deploy.id, "no snapshot is taken of an external datastore; its backups are yours");
+  }
   const others = servers.filter((plan) => hasJoined(plan.facts) && !healthyServers.includes(plan));
   const saved = await takeSnapshot(
     deploy,

@@ -77,8 +77,9 @@ export function readDescription(id: string, given: unknown, projectDir: string):
   refuse(faults, "a reference cannot be read");
   // Text by reference does not travel through Terraform, so the limits on that do not hold for it.
   const { registries, ...rest } = read;
-  if (!isDeepStrictEqual(read, parsed))
+  if (!isDeepStrictEqual(read, parsed)) {
     refuse(problemsIn(withoutTexts(rest)), "a reference gave a value that cannot be used");
+  }
 
   const description = rest as Description;
   for (const key of ["token", "agentToken"] as const) {

@@ -100,11 +100,12 @@ export async function rollNode(deploy: Deploy, name: string): Promise<void> {
   const node = deploy.nodes.find((candidate) => candidate.name === name)!;
   if (node.paused) return sayPaused(node);
   // The login to an agent need not wait for the lock. A fault shows again below.
-  if (node.role === "agent")
+  if (node.role === "agent") {
     deploy.fleet
       .host(node)
       .answers(0)
       .catch(() => undefined);
+  }
   await unlessAnotherFailed(deploy, name, async () => {
     await deploy.boundary(node);
     const plan = await reachAndPlan(deploy, node);

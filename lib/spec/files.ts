@@ -74,7 +74,7 @@ export type HostFiles = Readonly<Record<string, HostFile>>;
 
 export function inLongForm(files: z.output<typeof filesSchema> = {}): HostFiles {
   const long = (file: string | HostFile): HostFile =>
-    typeof file === "string" || isReference(file as unknown) ? { content: file as string } : file;
+    typeof file === "string" || isReference(file) ? { content: file as string } : file;
   return Object.fromEntries(Object.entries(files).map(([path, file]) => [path, long(file)]));
 }
 

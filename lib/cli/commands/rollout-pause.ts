@@ -21,8 +21,9 @@ async function steer(
   const { before, now, missed } = await setPause(fleet, { paused, by: operatorName(), reason: options.reason });
   for (const [name, fault] of Object.entries(missed)) warn(`${name} was not told, and the others outrank it: ${fault}`);
   const props = new Set(nodes.flatMap(({ heldBy, paused: isOwn }) => (heldBy && !isOwn ? [heldBy] : [])));
-  if (!paused && props.size > 0)
+  if (!paused && props.size > 0) {
     warn(`The props still hold nodes, by ${[...props].join(" and ")}. Only an edit lifts that.`);
+  }
 
   const text = paused
     ? `Rollouts of ${id} are paused. A node that is being changed is finished first. \`cdktf-k3s rollout resume\` lets them go on.`

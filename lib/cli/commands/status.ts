@@ -69,8 +69,9 @@ export function addStatus(program: Command): void {
     )
     .action(
       onCluster(async ({ deploy, unborn, isWhole }, options) => {
-        if (!isWhole)
+        if (!isWhole) {
           warn("Some props or references have no value here, so edits that are not deployed yet are not shown.");
+        }
         const stored = (await storedMembers(deploy.id)).map(({ node }) => node);
         const leaving = stored.filter(({ name }) => !deploy.nodes.some((node) => node.name === name));
         const status = await clusterStatus(deploy, { leaving, unborn, knowsWanted: isWhole });

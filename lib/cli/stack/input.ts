@@ -61,8 +61,9 @@ const NO_PART_OF_ACCESS = ["token", "agentToken", "installer", "manifests", "fil
 
 /** The description without any reference but those in `ssh`, so that it opens where the deploy's secrets are not. */
 export function forAccess(value: object): object {
-  if (Array.isArray(value))
+  if (Array.isArray(value)) {
     return value.map((item: unknown) => (typeof item === "object" && item ? forAccess(item) : item));
+  }
   const fields = Object.entries(value as Record<string, unknown>).flatMap(([key, field]): [string, unknown][] => {
     if (NO_PART_OF_ACCESS.includes(key)) return [];
     if (["ssh", "labels", "annotations"].includes(key) || typeof field !== "object" || !field) return [[key, field]];

@@ -44,8 +44,9 @@ function provedOn(node: NodeSpec, facts: Facts): Runtime {
   }
   // The record has only a file's checksum, so its text must come from the props.
   const lost = driftedFiles(facts, proved).find(([path, sum]) => checksumOf(node.files[path]?.content ?? "") !== sum);
-  if (lost)
+  if (lost) {
     throw new Failure(`${lost[0]} was changed on the host, and the props no longer have its text. Deploy first.`);
+  }
   return proved;
 }
 

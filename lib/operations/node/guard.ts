@@ -37,10 +37,11 @@ const ONLY_SERVER = "this is the only server, so the API is down until it is bac
 
 function verdict(members: readonly MemberHealth[], isOnlyServer: boolean): string {
   const voters = votersOf(members);
-  if (voters.length === 1)
+  if (voters.length === 1) {
     return isOnlyServer
       ? ONLY_SERVER
       : "this is the only etcd member, so the API is down until it is back; pods keep running";
+  }
   if (voters.length === 2) {
     return "two servers have no majority without each other, so the API is down until this one is back; pods keep running";
   }

@@ -14,8 +14,9 @@ import { readToken } from "../token";
 /** The address that a server has in its cluster. Its `host` may be a public one, or an alias. */
 async function addressInCluster(fleet: Fleet, server: FleetNode): Promise<string | undefined> {
   const { memberName, datastore } = await fleet.recall(server);
-  if (datastore === "etcd")
+  if (datastore === "etcd") {
     return (await (await fleet.etcdOn(server)).members()).find(({ name }) => name === memberName)?.address;
+  }
   const node = await (await fleet.apiOn(server)).get<KubeNode>(nodePath(server.name));
   return node?.status.addresses?.find(({ type }) => type === "InternalIP")?.address;
 }

@@ -72,8 +72,9 @@ export async function prepareJoin(deploy: Deploy, node: NodeSpec, facts: Facts):
   if (node.role === "server" && runsEtcd(node.config)) await makeRoomInEtcd(deploy, node, facts, via);
   if (!(await deploy.fleet.awaitsControlPlane())) await clearEarlierNode(deploy, node);
   // These servers meet in the datastore, and need no other server to start.
-  if (node.role === "server" && deploy.datastore === "external")
+  if (node.role === "server" && deploy.datastore === "external") {
     return { token: await readToken(deploy.fleet, via, "server") };
+  }
   const keys = await joinKeys(deploy, node, via);
   // Through a proxy, or a VPN that it starts itself, k3s may reach what its host does not.
   const hasOwnWay = Object.keys({ ...node.env, ...node.config }).some((key) =>

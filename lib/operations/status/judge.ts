@@ -50,8 +50,9 @@ export function memberOf({ node, facts }: Look, { members, objects }: View): Etc
 function etcdOf(look: Look, view: View): NodeStatus["etcd"] {
   const { node, facts, etcd } = look;
   const member = memberOf(look, view);
-  if (!view.hasEtcd || node.role === "agent" || isOn((facts?.settings ?? node.config)?.["disable-etcd"]))
+  if (!view.hasEtcd || node.role === "agent" || isOn((facts?.settings ?? node.config)?.["disable-etcd"])) {
     return undefined;
+  }
   if (typeof etcd === "object") return etcd.isLeader ? "leader" : "voter";
   if (member?.isLearner) return "learner";
   if (view.members && !member) return "missing";
