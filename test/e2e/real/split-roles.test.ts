@@ -18,9 +18,9 @@ beforeAll(async () => {
     .map((server) => ({ ...server, config: ETCD_ONLY, labels: { tier: "etcd" } }));
   project = new Project({
     ...labProps(lab),
-    version: lab.versions[2],
+    version: lab.versions[0],
     servers: [controlPlane, firstEtcd, secondEtcd],
-    rollout: { nodeTimeoutSeconds: 150 },
+    rollout: { nodeTimeoutSeconds: 100 },
   });
 });
 afterAll(() => project?.remove());
@@ -43,10 +43,10 @@ test("the control plane still restarts after the server that it joined through h
   const staying = joinedThrough.includes(firstEtcd.host) ? secondEtcd : firstEtcd;
   const starts = recordStarts([staying.name, "server-1"]);
 
-  const output = await project.deploy({ servers: [controlPlane, staying], version: lab.versions[3] });
+  const output = await project.deploy({ servers: [controlPlane, staying], version: lab.versions[1] });
 
   expect(output).toContain(`snapshot saved on ${staying.name}`);
   expect(namesIn((await starts()).filter(({ wasStopped }) => wasStopped))).toEqual([staying.name, "server-1"]);
-  expect(await api.nodes(versionOf)).toEqual({ "server-1": lab.versions[3], [staying.name]: lab.versions[3] });
+  expect(await api.nodes(versionOf)).toEqual({ "server-1": lab.versions[1], [staying.name]: lab.versions[1] });
   expect(await etcdAddresses(staying.name)).toEqual([staying.host]);
 });
