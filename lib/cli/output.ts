@@ -28,7 +28,8 @@ export function hang(prefix: string, text: string, stream: Stream = process.stdo
   const lines = printable(text)
     .split("\n")
     .map((line) => {
-      if (!isTerminal(stream)) return line;
+      // A command must stay whole, to be pasted.
+      if (!isTerminal(stream) || /^ *\$ /.test(line)) return line;
       const [lead] = /^ *(- )?/.exec(line)!;
       const wrapped = new Help().boxWrap(line.slice(lead.length), stream.columns - margin - lead.length);
       return lead + wrapped.replaceAll("\n", `\n${" ".repeat(lead.length)}`);

@@ -42,7 +42,7 @@ function summary(id: string, { snapshot, version, nodes, kept, undo, next }: Res
     ...kept.map(
       ({ path }) => `What was replaced is kept on each host that had it, in ${path}. Delete it when you are sure.`,
     ),
-    ...(undo === undefined ? [] : [`To undo the restore: cdktf-k3s restore ${undo}`]),
+    ...(undo === undefined ? [] : [`To undo the restore:\n$ cdktf-k3s restore ${undo}`]),
     ...next,
   ];
   const healthy = nodes.length === 1 ? "its node is" : `all ${nodes.length} restored nodes are`;

@@ -71,7 +71,7 @@ export function forgetOldMachines(
   return moved.length === 0
     ? []
     : [
-        `Before the next deploy, have Terraform forget the old machines, or it takes the restored ones out in their place. In the stack's folder, run: terraform state rm ${addresses.join(" ")}`,
+        `Before the next deploy, have Terraform forget the old machines, or it takes the restored ones out in their place. In the stack's folder, run:\n$ terraform state rm ${addresses.join(" ")}`,
       ];
 }
 
