@@ -1,0 +1,44 @@
+import { Driver } from "./model/driver";
+import type { Product } from "./product/load";
+import { type Schedule, Timetable } from "./schedule";
+import type { Story } from "./stories";
+import { judge } from "./verdict";
+
+export interface Finding {
+  readonly schedule: Schedule;
+  readonly violations: readonly string[];
+  readonly transcript: readonly string[];
+}
+
+/** Gives seeds their schedules, runs them in the model, and has them judged. */
+export class Campaign {
+  private constructor(
+    private readonly driver: Driver,
+    readonly timetable: Timetable,
+  ) {}
+
+  static async of(product: Product, stories: readonly Story[]): Promise<Campaign> {
+    const driver = new Driver(product);
+    const stepCounts = new Map<Story, number>();
+    for (const story of stories) stepCounts.set(story, (await driver.steps(story)).length);
+    return new Campaign(driver, new Timetable(stepCounts));
+  }
+
+  async run(schedule: Schedule): Promise<Finding> {
+    try {
+      const { evidence, transcript } = await this.driver.run(schedule);
+      return { schedule, violations: judge(evidence), transcript };
+    } catch (error) {
+      return { schedule, violations: [`crash: ${(error as Error).stack}`], transcript: [] };
+    }
+  }
+}
+
+export function describe({ schedule, violations }: Finding): string {
+  const { seed, story, step, fault, moment, reverts } = schedule;
+  return [
+    `${story.name}: ${fault} (${moment}, step ${step}); then ${reverts ? "the edit is reverted" : "a second try"}`,
+    ...violations.map((violation) => `  ${violation}`),
+    `  repeat: FAULTS_SEED=${seed} FAULTS_COUNT=1 npm run test:faults`,
+  ].join("\n");
+}

@@ -1,0 +1,60 @@
+import type { Config } from "../../lib/spec/config";
+import type { Description } from "../../lib/spec/description";
+
+// What an observer gathers from the hosts, etcd and Kubernetes. None of it is the product's own word. Times are in ms.
+
+/** The product stopped a running k3s, or took a member out of etcd. */
+export interface Disruption {
+  readonly at: number;
+  readonly deploy: string;
+  readonly node: string;
+  readonly kind: "restart" | "stop" | "removal";
+  /** etcd's voters just before, if it had a quorum. `downMs` is absent for one that was serving. */
+  readonly voters: readonly { readonly node: string; readonly downMs?: number; readonly leadingMs?: number }[];
+}
+
+export interface HostView {
+  readonly address: string;
+  readonly isInstalled: boolean;
+  /** What its k3s process was started with. */
+  readonly runs?: { readonly node: string; readonly version: string; readonly config: Config };
+  readonly isActive: boolean;
+  /** The acknowledged writes that cannot be read through this server. */
+  readonly missingWrites: number;
+  readonly scripts: number;
+  /** Lock files that have not lapsed. */
+  readonly locks: readonly string[];
+}
+
+export interface View {
+  readonly hosts: readonly HostView[];
+  readonly members: readonly { readonly node: string; readonly isServingVoter: boolean }[];
+  readonly nodes: readonly { readonly name: string; readonly isReady: boolean; readonly isCordoned: boolean }[];
+}
+
+export interface Evidence {
+  /** What the last deploy was to bring about. */
+  readonly wanted: Description;
+  /** How many clusters were ever founded. */
+  readonly clusters: number;
+  readonly acknowledgedWrites: number;
+  readonly disruptions: readonly Disruption[];
+  /** From the first change that each runner made to a node, to its last. */
+  readonly spells: readonly { readonly deploy: string; readonly from: number; readonly to: number }[];
+  /** Deploys that did not end by themselves. */
+  readonly hung: readonly string[];
+  /** The deploy after the fault. */
+  readonly next: {
+    readonly name: string;
+    readonly error?: string;
+    /** Whether its plan had anything to do. */
+    readonly hadWork: boolean;
+    /** Nodes on which the fault ended k3s in the middle of a change, so that nobody can know what it started from. */
+    readonly unknowable: readonly string[];
+    readonly before: View;
+    readonly after: View;
+  };
+  /** A minute later, and then after all hosts were rebooted. */
+  readonly settled: View;
+  readonly rebooted: View;
+}

@@ -1,0 +1,139 @@
+import type { Description } from "../../../lib/spec/description";
+import type { Evidence } from "../evidence";
+import type { Product } from "../product/load";
+import { Random } from "../random";
+import type { Schedule } from "../schedule";
+import type { Story } from "../stories";
+import { Observer } from "./observer";
+import { emptyState, type State } from "./plan";
+import { type Aftermath, aimAt, type Step, stepsOf, strike } from "./strike";
+import { Apply } from "./terraform";
+import { type Image, World } from "./world";
+
+const MINUTE = 60_000;
+/** A deploy that takes longer counts as hung. */
+const LIMIT_MS = 120 * MINUTE;
+
+export interface Trial {
+  readonly evidence: Evidence;
+  readonly transcript: readonly string[];
+}
+
+/** A story's world, in the moment when its deploy begins. */
+interface Scene {
+  readonly world: World;
+  readonly observer: Observer;
+  readonly deploy: (name: string, description?: Description, state?: State) => Apply;
+  readonly state: State;
+}
+
+function remember<K, V>(cache: Map<K, V>, key: K, make: () => V): V {
+  return cache.get(key) ?? cache.set(key, make()).get(key)!;
+}
+
+async function succeed(deploy: Apply): Promise<void> {
+  await deploy.world.clock.run(LIMIT_MS, () => deploy.isOver);
+  if (deploy.isOver && deploy.errors.length === 0) return;
+  throw new Error(`a deploy failed with no fault:\n${deploy.world.transcript.join("\n")}`);
+}
+
+/** A leave passes over a host that does not answer, and tells the operator to wipe it before it comes back. */
+function wipeAbandoned({ world, state }: Scene, { from }: Story): void {
+  const nodes = [...(from?.servers ?? []), ...(from?.agents ?? [])];
+  for (const { name, host } of nodes) {
+    const wasWarned = world.transcript.some((line) => line.includes(`${name}  warning: its host is left as it is`));
+    if (wasWarned && !state.members.has(name) && world.machine(host).isOn) world.machine(host).rebuild();
+  }
+}
+
+/** Runs schedules in the model, one at a time. */
+export class Driver {
+  private readonly prepared = new Map<Story, Promise<{ image: Image; state: State }>>();
+  private readonly rehearsals = new Map<string, Promise<Step[]>>();
+
+  constructor(private readonly product: Product) {}
+
+  /** The steps of an undisturbed deploy. */
+  steps(story: Story, lap = 0): Promise<Step[]> {
+    return remember(this.rehearsals, `${story.name} ${lap}`, async () => {
+      const { world, deploy } = await this.scene(story, lap);
+      world.witness.calls = [];
+      await succeed(deploy("first"));
+      return stepsOf(world.witness.calls);
+    });
+  }
+
+  /** Runs the story's deploy with the fault, lets the fault pass, and deploys again. */
+  async run(schedule: Schedule): Promise<Trial> {
+    const { story, lap, seed, step, moment, reverts } = schedule;
+    const steps = await this.steps(story, lap);
+    const random = new Random(-seed - 2);
+    const aim = aimAt(steps[step % steps.length]!, moment, random);
+    const scene = await this.scene(story, lap);
+    const { world, observer, deploy, state } = scene;
+    const { clock, witness } = world;
+
+    const first = deploy("first");
+    await clock.run(aim.at - clock.now);
+    // A rival has its own copy of the state, or Terraform's own lock would keep it out.
+    const aftermath = strike(schedule, aim, first, () => deploy("rival", story.to, structuredClone(state)), random);
+    const unknowable = caughtInChange(aftermath, schedule);
+    await clock.run(LIMIT_MS, () => first.isOver && aftermath.isOver && (aftermath.rival?.isOver ?? true));
+    aftermath.mend?.();
+    wipeAbandoned(scene, story);
+    // A deploy may refuse to work while a host is still recovering. After a kill it can come at once.
+    await clock.run(aftermath.victim ? MINUTE : random.pick([0, 10_000, MINUTE]));
+
+    const wanted = reverts ? story.from! : story.to;
+    const before = observer.view();
+    const next = deploy("next", wanted);
+    await clock.run(LIMIT_MS, () => next.isOver);
+    const after = observer.view();
+    await clock.run(MINUTE);
+    const settled = observer.view();
+    for (const machine of [...world.machines.values()].filter(({ isOn }) => isOn)) {
+      machine.switchOff("cleanly");
+      machine.boot();
+    }
+    await clock.run(1.5 * MINUTE);
+
+    const evidence: Evidence = {
+      wanted,
+      clusters: world.clusters.size,
+      acknowledgedWrites: observer.acknowledged.length,
+      disruptions: witness.disruptions,
+      spells: [...witness.spells.values()],
+      hung: [first, aftermath.rival, next].flatMap((apply) => (apply?.isOver === false ? apply.name : [])),
+      next: { name: next.name, error: next.errors[0], hadWork: next.hadWork, unknowable, before, after },
+      settled,
+      rebooted: observer.view(),
+    };
+    return { evidence, transcript: world.transcript };
+  }
+
+  private async scene(story: Story, lap: number): Promise<Scene> {
+    const prepared = await remember(this.prepared, story, () => this.prepare(story));
+    const [world, state] = [new World(lap, prepared.image), structuredClone(prepared.state)];
+    const observer = new Observer(world);
+    this.product.world = world;
+    await world.clock.run(MINUTE);
+    if (story.dead) {
+      world.machine(story.dead).switchOff("abruptly");
+      await world.clock.run(MINUTE);
+    }
+    const deploy: Scene["deploy"] = (name, description = story.to, own = state) =>
+      new Apply(name, world, this.product, description, own);
+    return { world, observer, state, deploy };
+  }
+
+  private async prepare({ from }: Story): Promise<{ image: Image; state: State }> {
+    const [world, state] = [new World(0), emptyState()];
+    this.product.world = world;
+    if (from) await succeed(new Apply("earlier", world, this.product, from, state));
+    return { image: world.save(), state };
+  }
+}
+
+function caughtInChange(_a: Aftermath, _b: Schedule): string[] {
+  return [];
+}

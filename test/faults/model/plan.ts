@@ -1,0 +1,124 @@
+import { gzipSync } from "node:zlib";
+import type { Addresses } from "../../../lib/constructs/addresses";
+import { stepOrder } from "../../../lib/constructs/order";
+import { accessOf, type NodeSpec, nodeTimeoutSeconds, resolveNodes, runtimeOf } from "../../../lib/spec/cluster";
+import type { Description } from "../../../lib/spec/description";
+import type { Member, Wanted } from "../../../lib/spec/input";
+import type { World } from "./world";
+
+// Terraform's plan for the resource graph of docs/architecture.md.
+
+export interface State {
+  /** The triggers of each resource that was created. One that failed is tainted, which comes to the same as absent. */
+  readonly resources: Map<string, string>;
+  readonly members: Map<string, Member>;
+  /** The `machineId` of the machine at each address. */
+  readonly machines: Map<string, string | undefined>;
+}
+
+export interface Task {
+  readonly address: string;
+  /** Those that are not in the plan count as done. */
+  readonly after: readonly string[];
+  /** The runner's command and its input. */
+  readonly run?: readonly [string, string];
+  readonly commit: () => void;
+}
+
+export const ID = "prod";
+const OWNER = "4242";
+const project = { projectDir: "/project" };
+
+// The real class would load CDKTF, which takes longer than many schedules.
+const addresses: Pick<Addresses, "bootstrap" | "step"> = {
+  bootstrap: "bootstrap",
+  step: (kind, { name, slot }) => `${kind} ${slot ?? name}`,
+};
+
+export function emptyState(): State {
+  return { resources: new Map(), members: new Map(), machines: new Map() };
+}
+
+export function wantedBy(description: Description): Wanted {
+  const nodes = resolveNodes(description).map(({ name, role, slot, machineId }) => ({
+    name,
+    role,
+    slot,
+    hasMachineId: machineId !== undefined,
+  }));
+  return { project, removalPolicy: "Uninstall", wipeData: false, nodes };
+}
+
+function memberOf(node: NodeSpec, servers: readonly NodeSpec[]): Member {
+  return {
+    format: 1,
+    id: ID,
+    owner: OWNER,
+    node: accessOf(node),
+    servers: node.slot === undefined ? servers.map(accessOf) : [],
+    beforeUninstall: node.hooks.beforeUninstall,
+    drain: node.rollout.drain,
+    nodeTimeoutSeconds: nodeTimeoutSeconds(node.rollout),
+  };
+}
+
+/** Under `Replace` a node leaves after the last step, and otherwise before its machine goes and before preflight. */
+function membership(world: World, nodes: readonly NodeSpec[], { members, machines }: State): Task[] {
+  const wanted = new Map(nodes.map((node) => [node.name, node]));
+  const servers = nodes.filter(({ role }) => role === "server");
+  const tasks: Task[] = [];
+  for (const [name, member] of members) {
+    if (wanted.has(name) && wanted.get(name)!.machineId === member.node.machineId) continue;
+    const [address, after] = [`leave ${name}`, member.node.slot === undefined ? [] : ["ready"]];
+    tasks.push({ address, after, run: ["leave", JSON.stringify(member)], commit: () => members.delete(name) });
+  }
+  for (const node of nodes) {
+    const commit = (): void => {
+      if (machines.has(node.host) && machines.get(node.host) !== node.machineId) world.machine(node.host).rebuild();
+      machines.set(node.host, node.machineId);
+      members.set(node.name, memberOf(node, servers));
+    };
+    tasks.push({ address: `machine ${node.name}`, after: [`leave ${node.name}`], commit });
+  }
+  return tasks;
+}
+
+/** Also takes the steps that must run again out of the state, as Terraform does before it creates the first. */
+export function plan(world: World, description: Description, state: State): Task[] {
+  const nodes = resolveNodes(description);
+  const triggersOf = (some: readonly NodeSpec[]): string =>
+    JSON.stringify(some.map((node) => [node.host, node.machineId, runtimeOf(node)]));
+  const order = stepOrder(description, addresses as Addresses);
+  const steps = [
+    ...nodes
+      .filter(({ pool }) => pool === undefined)
+      .map((node) => ({ address: addresses.step("node", node), command: `node ${node.name}`, of: [node] })),
+    ...description.agentPools.map(({ name }) => ({
+      address: addresses.step("pool", { name }),
+      command: `pool ${name}`,
+      of: nodes.filter(({ pool }) => pool === name),
+    })),
+  ].map(({ address, command, of }) => ({ address, command, triggers: triggersOf(of), after: order.get(address)! }));
+
+  const first = membership(world, nodes, state);
+  const beforePreflight = first.filter(({ after }) => !after.includes("ready")).map(({ address }) => address);
+  const all = [
+    { address: "preflight", command: "preflight", triggers: triggersOf(nodes), after: beforePreflight },
+    { address: "bootstrap", command: "bootstrap", triggers: "", after: ["preflight"] },
+    ...steps,
+    { address: "ready", command: "ready", triggers: "", after: steps.map(({ address }) => address) },
+  ];
+  const { resources } = state;
+  for (const [address, triggers] of resources) {
+    if (all.find((resource) => resource.address === address)?.triggers !== triggers) resources.delete(address);
+  }
+  if (all.some(({ address }) => !resources.has(address))) resources.delete("ready");
+
+  const plannedAt = new Date(world.clock.now).toISOString();
+  const input = gzipSync(JSON.stringify({ id: ID, owner: OWNER, project, plannedAt, description })).toString("base64");
+  const rollout = all.map(({ address, command, triggers, after }): Task => {
+    const run = resources.has(address) ? undefined : ([command, input] as const);
+    return { address, after, run, commit: () => resources.set(address, triggers) };
+  });
+  return [...first, ...rollout];
+}

@@ -1,0 +1,96 @@
+import type { Random } from "../random";
+import type { Moment, Schedule } from "../schedule";
+import type { Machine } from "./machine";
+import type { Apply } from "./terraform";
+import type { Call } from "./witness";
+
+/** A call that changed something, and the different reads that came before the next such call. */
+export interface Step {
+  readonly what: string;
+  readonly call: Sent;
+  readonly reads: readonly Sent[];
+}
+type Sent = Pick<Call, "host" | "sentAt" | "endedAt" | "changes"> & { readonly pid: number };
+
+export function stepsOf(calls: readonly Call[]): Step[] {
+  const steps: { what: string; call: Sent; reads: Map<string, Sent> }[] = [];
+  for (const { runner, text, ...rest } of calls) {
+    const call = { ...rest, pid: runner.pid };
+    if (call.changes.length > 0) steps.push({ what: call.changes[0]!.what, call, reads: new Map() });
+    else steps.at(-1)?.reads.set(`${call.pid} ${call.host} ${text}`, call);
+  }
+  return steps.map((step) => ({ ...step, reads: [...step.reads.values()] }));
+}
+
+/** When a fault strikes, and the host and the runner that are at work then. */
+export interface Aim {
+  readonly at: number;
+  readonly host: string;
+  readonly pid: number;
+}
+
+/** A deploy goes exactly as its rehearsal did until the fault, so a time names a place in it. */
+export function aimAt({ call, reads }: Step, moment: Moment, random: Random): Aim {
+  const { host, pid, sentAt } = moment === "later" && reads.length > 0 ? random.pick(reads) : call;
+  const times = { before: sentAt, later: sentAt, during: random.pick(call.changes).at, after: call.endedAt! };
+  return { at: times[moment] + 0.01, host, pid };
+}
+
+export interface Aftermath {
+  /** Whether the fault has passed. */
+  isOver: boolean;
+  /** What the operator must do by hand. */
+  mend?: () => void;
+  rival?: Apply;
+  victim?: Machine;
+}
+
+export function strike(
+  { fault, seconds, strikesBystander }: Schedule,
+  aim: Aim,
+  deploy: Apply,
+  startRival: () => Apply,
+  random: Random,
+): Aftermath {
+  const { world } = deploy;
+  const own = world.machine(aim.host);
+  const bystanders = [...world.machines.values()].filter((other) => other !== own && other.k3s?.role === "server");
+  const victim = (strikesBystander && random.pick(bystanders)) || own;
+  const lasting = (machine: Machine, undo: () => void): Aftermath => {
+    const aftermath = { isOver: false, victim: machine };
+    world.say("FAULT", `${fault}: ${machine.address}, for ${seconds} s`);
+    world.clock.after(seconds * 1000, () => {
+      undo();
+      aftermath.isOver = true;
+    });
+    return aftermath;
+  };
+
+  switch (fault) {
+    case "SSH drops before the command":
+    case "SSH drops after the command":
+    case "SSH drops between commands":
+      own.isSshBlocked = true;
+      own.dropConnections(seconds > 0 && random.next() < 0.5);
+      return lasting(own, () => (own.isSshBlocked = false));
+    case "the host reboots":
+    case "the host loses power":
+      victim.switchOff(fault === "the host reboots" ? "cleanly" : "abruptly");
+      return lasting(victim, () => victim.isOn || victim.boot());
+    case "the etcd leader is cut off": {
+      const [etcd] = world.clusters.values();
+      const leader = world.machine(etcd?.leader?.address ?? aim.host);
+      leader.isCutOff = true;
+      return lasting(leader, () => (leader.isCutOff = false));
+    }
+    case "the disk fills":
+      world.say("FAULT", `${fault}: ${victim.address}`);
+      victim.disk.isFull = true;
+      return { isOver: true, victim, mend: () => (victim.disk.isFull = false) };
+  }
+  world.say("FAULT", fault);
+  if (fault === "a second deploy starts") return { isOver: true, rival: startRival() };
+  if (fault === "the deploy is killed") deploy.kill();
+  else [...deploy.runners].find(({ pid }) => pid === aim.pid)?.exit("killed");
+  return { isOver: true };
+}

@@ -1,0 +1,75 @@
+import type { Description } from "../../../lib/spec/description";
+import type { Wanted } from "../../../lib/spec/input";
+import type { Product } from "../product/load";
+import { plan, type State, type Task, wantedBy } from "./plan";
+import { Runner } from "./runner";
+import type { World } from "./world";
+
+const PARALLELISM = 10;
+/** A runner looks for its parent this often. */
+const ORPHAN_MS = 250;
+
+/** One `terraform apply`. After a failure it goes on with all that does not depend on it. */
+export class Apply {
+  readonly runners = new Set<Runner>();
+  readonly errors: string[] = [];
+  /** What its runners leave for each other. */
+  readonly notes = new Map<string, string[]>();
+  readonly hadWork: boolean;
+  readonly wanted: Wanted;
+  private readonly waiting: Set<Task>;
+  private readonly unfinished: Set<string>;
+  private isKilled = false;
+  private lastPid = 1000;
+
+  constructor(
+    readonly name: string,
+    readonly world: World,
+    private readonly product: Product,
+    description: Description,
+    readonly state: State,
+  ) {
+    const tasks = plan(world, description, state);
+    this.waiting = new Set(tasks);
+    this.unfinished = new Set(tasks.map(({ address }) => address));
+    this.hadWork = tasks.some(({ run }) => run);
+    this.wanted = wantedBy(description);
+    world.say(name, "begins");
+    this.advance();
+  }
+
+  get isOver(): boolean {
+    return this.runners.size === 0;
+  }
+
+  kill(): void {
+    const { clock, random } = this.world;
+    this.isKilled = true;
+    for (const runner of this.runners) clock.after(random.between(0, ORPHAN_MS), () => runner.exit("killed"));
+  }
+
+  private advance(): void {
+    for (const task of this.waiting) {
+      if (this.runners.size >= PARALLELISM) return;
+      if (task.after.some((address) => this.unfinished.has(address))) continue;
+      this.waiting.delete(task);
+      if (!task.run) return this.finish(task);
+      const runner: Runner = new Runner(this, ++this.lastPid, (error) => {
+        this.runners.delete(runner);
+        if (this.isKilled) return;
+        if (error === undefined) return this.finish(task);
+        this.errors.push(error);
+        this.world.say(this.name, `${task.address} failed: ${error}`);
+        this.advance();
+      });
+      this.runners.add(runner);
+      runner.start(this.product, ...task.run);
+    }
+  }
+
+  private finish(task: Task): void {
+    task.commit();
+    this.unfinished.delete(task.address);
+    this.advance();
+  }
+}

@@ -1,0 +1,72 @@
+import type { Duplex } from "node:stream";
+import { Failure, indent } from "../../../lib/local/failure";
+import type { Access } from "../../../lib/spec/cluster";
+import { ConnectionError } from "../../../lib/ssh/errors";
+import type * as real from "../../../lib/ssh/host";
+import { type Script, sh } from "../../../lib/ssh/quote";
+import { reach, STILL_STARTING } from "../../../lib/ssh/reach";
+import type { Result } from "../../../lib/ssh/shell";
+import type { Connection, Outcome } from "../model/connection";
+import { runner } from "./system";
+
+export function valueOf<T>(outcome: Outcome<T>): T {
+  if ("value" in outcome) return outcome.value;
+  throw "lost" in outcome ? new ConnectionError(outcome.lost) : new Failure(outcome.fault);
+}
+
+export function connectionOf(host: real.Host): Connection {
+  return (host as unknown as Host).connection;
+}
+
+export class Host implements Pick<real.Host, keyof real.Host> {
+  readonly connection: Connection;
+
+  constructor(readonly access: Access) {
+    this.connection = runner().connect(access.host);
+  }
+
+  get name(): string {
+    return this.access.name;
+  }
+
+  get route(): real.Route {
+    return { hostName: this.access.host, port: 22, user: "root", isDirect: true };
+  }
+
+  reach(seconds: number = this.access.ssh.connectTimeoutSeconds ?? 120): Promise<void> {
+    return reach(this as unknown as real.Host, seconds, STILL_STARTING);
+  }
+
+  answers(seconds: number): Promise<void> {
+    return reach(this as unknown as real.Host, seconds, sh`:`);
+  }
+
+  attempt(script: Script, seconds = 60): Promise<Result> {
+    return this.connection.script(script.text, seconds).then(valueOf);
+  }
+
+  async run(script: Script, seconds?: number): Promise<string> {
+    const { code, stdout, stderr } = await this.attempt(script, seconds);
+    if (code === 0) return stdout;
+    throw new Failure(`a command on the host failed with exit code ${code}:\n${indent(stderr || stdout)}`);
+  }
+
+  async upload(path: string, content: Parameters<real.Host["upload"]>[1]): Promise<void> {
+    const text = Buffer.isBuffer(content) ? content.toString() : (content.read() as string);
+    await this.run(sh`printf %s ${text} > ${path}`);
+  }
+
+  async download(path: string): ReturnType<real.Host["download"]> {
+    const text = await this.run(sh`cat ${path}`);
+    return { read: () => text } as Duplex;
+  }
+
+  async tunnel(address: string, port: number): Promise<Duplex> {
+    valueOf(await this.connection.tunnel(address, port));
+    return { destroy: () => undefined } as unknown as Duplex;
+  }
+
+  close(): void {
+    this.connection.drop(false);
+  }
+}

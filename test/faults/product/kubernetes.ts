@@ -1,0 +1,42 @@
+import * as real from "../../../lib/k3s/kubernetes";
+import type { Endpoint } from "../../../lib/k3s/tls";
+import type { ApiRequest } from "../model/api-server";
+import { connectionOf, valueOf } from "./host";
+
+export * from "../../../lib/k3s/kubernetes";
+
+export class Kubernetes implements Pick<real.Kubernetes, keyof real.Kubernetes> {
+  constructor(private readonly endpoint: Endpoint) {}
+
+  readyz(): Promise<void> {
+    return this.send({ method: "GET", path: "/readyz" });
+  }
+
+  get<T>(path: string): Promise<T | undefined> {
+    return this.send({ method: "GET", path }, true);
+  }
+
+  list<T>(path: string, query?: Readonly<Record<string, string>>): Promise<T[]> {
+    return this.send({ method: "GET", path, query });
+  }
+
+  patch(path: string, body: object): Promise<void> {
+    return this.send({ method: "PATCH", path, body });
+  }
+
+  post(path: string, body: object): Promise<void> {
+    return this.send({ method: "POST", path, body }, true);
+  }
+
+  delete(path: string): Promise<void> {
+    return this.send({ method: "DELETE", path }, true);
+  }
+
+  private async send<T>(request: ApiRequest, mayBeAbsent = false): Promise<T> {
+    const { host, address, port } = this.endpoint;
+    const { status, body } = valueOf(await connectionOf(host).api(address, port, request));
+    if (status === 404 && mayBeAbsent) return undefined as T;
+    if (status >= 300) throw new real.ApiError(status, String(body));
+    return body as T;
+  }
+}

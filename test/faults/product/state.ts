@@ -1,0 +1,12 @@
+import type * as real from "../../../lib/local/state";
+import { membershipNames } from "../../../lib/spec/input";
+import { runner } from "./system";
+
+export const storedInstances: typeof real.storedInstances = () => Promise.resolve([]);
+
+export const storedInputs: typeof real.storedInputs = (names) =>
+  Promise.resolve(
+    [...runner().deploy.state.members.values()]
+      .filter(({ id, node }) => names.includes(membershipNames(id)[node.slot === undefined ? "inPlace" : "replaced"]))
+      .map((member) => ({ input: JSON.stringify(member), isDeposed: false })),
+  );

@@ -1,0 +1,66 @@
+import type { Description, NodeDescription } from "../../lib/spec/description";
+
+/** One deploy, to be disturbed. */
+export interface Story {
+  readonly name: string;
+  /** What is deployed beforehand. */
+  readonly from?: Description;
+  readonly to: Description;
+  /** Whether deploying `from` again is a way out. */
+  readonly canRevert: boolean;
+  /** A host that is off for good when the deploy begins. */
+  readonly dead?: string;
+}
+
+const [OLD, PATCHED, NEW] = ["v1.32.3+k3s1", "v1.32.4+k3s1", "v1.33.4+k3s1"];
+
+const server = (i: number): NodeDescription => ({ name: `cp-${i}`, host: `192.0.2.${i}`, machineId: "first" });
+const agent = (i: number): NodeDescription => ({ name: `web-${i}`, host: `10.0.${i >> 8}.${i & 255}` });
+const upTo = (count: number): number[] => Array.from({ length: count }, (_, i) => i + 1);
+
+function cluster(servers: readonly number[], agents: readonly number[], more: Partial<Description> = {}): Description {
+  return {
+    version: OLD,
+    sequential: true,
+    servers: servers.map(server),
+    agents: agents.map(agent),
+    agentPools: [],
+    ...more,
+  };
+}
+
+function edit(name: string, from: Description, change: Partial<Description>, canRevert = true): Story {
+  return { name, from, to: { ...from, ...change }, canRevert };
+}
+
+/** Three servers and a pool, which take a patch release. */
+export function poolUpgrade(size: number, maxUnavailable: number): Story {
+  const agentPools = [{ name: "web", agents: upTo(size).map(agent), rollout: { maxUnavailable } }];
+  return edit(`upgrade a pool of ${size}`, cluster([1, 2, 3], [], { agentPools }), { version: PATCHED });
+}
+
+function generation(hash: string, first: number): Partial<Description> {
+  const servers = upTo(3).map((i) => ({ name: `cp-${i}-${hash}`, slot: `cp-${i}`, host: `192.0.2.${first + i}` }));
+  return { upgradeStrategy: "Replace", machines: true, servers };
+}
+
+const three = cluster([1, 2, 3], [1]);
+const config = { "kubelet-arg": ["max-pods=200"] };
+const hooks = { beforeRestart: "sleep 1", afterRestart: "sleep 1", ready: "true" };
+
+export const UPGRADE = edit("upgrade", three, { version: NEW }, false);
+
+export const STORIES: readonly Story[] = [
+  { name: "install", to: three, canRevert: false },
+  UPGRADE,
+  edit("change config with drain and hooks", { ...three, rollout: { drain: {} }, hooks }, { config }),
+  edit("change config side by side", { ...three, sequential: false }, { config }),
+  edit("patch one server", cluster([1], [1]), { version: PATCHED }),
+  poolUpgrade(3, 2),
+  edit("grow from one server", cluster([1], []), cluster([1, 2, 3], [1])),
+  edit("remove the first server and an agent", cluster([1, 2, 3], [1, 2]), cluster([2, 3], [1])),
+  edit("shrink to one server", cluster([1, 2, 3], []), cluster([3], [])),
+  { ...edit("swap a dead server", three, cluster([1, 3, 4], [1]), false), dead: server(2).host },
+  edit("rebuild the first server", three, { servers: [{ ...server(1), machineId: "second" }, server(2), server(3)] }, false),
+  edit("replace the servers", cluster([], [1], generation("aaaaaa", 10)), generation("bbbbbb", 20)),
+];

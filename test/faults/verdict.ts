@@ -1,0 +1,93 @@
+import { isDeepStrictEqual } from "node:util";
+import { type NodeSpec, resolveNodes } from "../../lib/spec/cluster";
+import type { Disruption, Evidence, HostView, View } from "./evidence";
+
+/** No check can see what happens between its last answer and the stop that it allows. */
+const BLIND_MS = 1_000;
+
+function quorum({ node, kind, voters, deploy }: Disruption): string[] {
+  const own = voters.find((voter) => voter.node === node);
+  // One or two servers have no majority to keep through a restart.
+  if (!own || own.downMs !== undefined || (kind === "restart" && voters.length <= 2)) return [];
+  const others = voters.filter((voter) => voter !== own && (voter.downMs ?? 0) < BLIND_MS).length;
+  const size = voters.length - Number(kind === "removal");
+  if (others <= size / 2) return [`majority: the ${kind} of ${node} by ${deploy} left ${others} of ${size} voters`];
+  return (own.leadingMs ?? 0) > BLIND_MS ? [`leader: ${node} led etcd at its ${kind} by ${deploy}`] : [];
+}
+
+function writes({ settled, rebooted, acknowledgedWrites }: Evidence): string[] {
+  if (acknowledgedWrites === 0) return ["writes: none was ever acknowledged"];
+  return [...settled.hosts, ...rebooted.hosts]
+    .filter(({ missingWrites }) => missingWrites > 0)
+    .map(({ address, missingWrites }) => `writes: ${address} lacks ${missingWrites} that were acknowledged`);
+}
+
+function overlaps({ spells }: Evidence): string[] {
+  return spells.flatMap((one) =>
+    spells
+      .filter((other) => one.deploy < other.deploy && one.from < other.to && other.from < one.to)
+      .map((other) => `exclusion: ${one.deploy} and ${other.deploy} changed nodes at the same time`),
+  );
+}
+
+function runsAsWanted(node: NodeSpec, host: HostView | undefined): boolean {
+  if (!host?.isActive || host.runs?.node !== node.name || host.runs.version !== node.version) return false;
+  const given = Object.entries(host.runs.config).filter(([key]) => !["node-name", "tls-san"].includes(key));
+  return isDeepStrictEqual(Object.fromEntries(given), node.config);
+}
+
+function isAsWanted(node: NodeSpec, { hosts, nodes }: View): boolean {
+  const host = hosts.find(({ address }) => address === node.host);
+  return runsAsWanted(node, host) && nodes.some(({ name, isReady }) => name === node.name && isReady);
+}
+
+function needlessRestarts({ next, disruptions }: Evidence, wanted: readonly NodeSpec[]): string[] {
+  const done = wanted.filter((node) => isAsWanted(node, next.before) && !next.unknowable.includes(node.name));
+  return disruptions
+    .filter(({ deploy, node }) => deploy === next.name && done.some(({ name }) => name === node))
+    .map(({ node, kind }) => `restart: ${node} was done, and got a ${kind}`);
+}
+
+function convergence(view: View, wanted: readonly NodeSpec[], when: string): string[] {
+  const isWanted = (node: string): boolean => wanted.some(({ name }) => name === node);
+  const servers = wanted.filter(({ role }) => role === "server").map(({ name }) => name);
+  const members = view.members.map(({ node, isServingVoter }) => (isServingVoter ? node : `${node} (down)`));
+  return [
+    ...wanted.filter((node) => !isAsWanted(node, view)).map(({ name }) => `converged: ${name} is not as wanted`),
+    ...(isDeepStrictEqual(members.sort(), servers.sort()) ? [] : [`converged: etcd has ${members.join(", ")}`]),
+    ...view.nodes.filter(({ name }) => !isWanted(name)).map(({ name }) => `converged: ${name} still has a Node`),
+    ...view.nodes.filter(({ isCordoned }) => isCordoned).map(({ name }) => `cordon: ${name} is cordoned`),
+    ...view.hosts
+      .filter(({ address, runs, isInstalled }) => (runs || isInstalled) && !wanted.some(({ host }) => host === address))
+      .map(({ address }) => `stray: k3s is still on ${address}`),
+    ...view.hosts.filter(({ scripts }) => scripts > 0).map(({ address }) => `stray: a script runs on ${address}`),
+  ].map((fault) => `${fault} ${when}`);
+}
+
+/** A deploy gives its locks up. One with an empty plan contacts no host, so those that the fault left must lapse. */
+function locks({ next, settled }: Evidence): string[] {
+  return (next.hadWork ? next.after : settled).hosts.flatMap(({ address, locks: files }) =>
+    files.map((file) => `lock: ${address} holds ${file}`),
+  );
+}
+
+/** The promises that the evidence shows to be broken. Each begins with the name of its check. */
+export function judge(evidence: Evidence): string[] {
+  const { wanted, disruptions, clusters, hung, next, settled, rebooted } = evidence;
+  const nodes = resolveNodes(wanted);
+  const always = [
+    ...disruptions.filter(({ kind }) => wanted.sequential || kind !== "restart").flatMap(quorum),
+    ...(clusters > 1 ? [`cluster: ${clusters} were founded`] : []),
+    ...overlaps(evidence),
+    ...hung.map((deploy) => `hang: ${deploy} did not end`),
+  ];
+  if (next.error !== undefined) return [...always, `converged: the next deploy failed: ${next.error}`];
+  const unsettled = convergence(settled, nodes, "a minute later");
+  return [
+    ...always,
+    ...writes(evidence),
+    ...needlessRestarts(evidence, nodes),
+    ...locks(evidence),
+    ...(unsettled.length > 0 ? unsettled : convergence(rebooted, nodes, "after a reboot")),
+  ];
+}
