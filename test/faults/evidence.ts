@@ -15,10 +15,13 @@ export interface Disruption {
 
 export interface HostView {
   readonly address: string;
+  readonly machineId?: string;
   readonly isInstalled: boolean;
   /** What its k3s process was started with. */
   readonly runs?: { readonly node: string; readonly version: string; readonly config: Config };
   readonly isActive: boolean;
+  /** Whether k3s started while its files were half written, so that nothing on the host tells what it started from. */
+  readonly startedMidInstall: boolean;
   /** The acknowledged writes that cannot be read through this server. */
   readonly missingWrites: number;
   readonly scripts: number;
@@ -49,8 +52,6 @@ export interface Evidence {
     readonly error?: string;
     /** Whether its plan had anything to do. */
     readonly hadWork: boolean;
-    /** Nodes on which the fault ended k3s in the middle of a change, so that nobody can know what it started from. */
-    readonly unknowable: readonly string[];
     readonly before: View;
     readonly after: View;
   };

@@ -32,6 +32,7 @@ function overlaps({ spells }: Evidence): string[] {
 
 function runsAsWanted(node: NodeSpec, host: HostView | undefined): boolean {
   if (!host?.isActive || host.runs?.node !== node.name || host.runs.version !== node.version) return false;
+  if (host.machineId !== node.machineId) return false;
   const given = Object.entries(host.runs.config).filter(([key]) => !["node-name", "tls-san"].includes(key));
   return isDeepStrictEqual(Object.fromEntries(given), node.config);
 }
@@ -42,7 +43,8 @@ function isAsWanted(node: NodeSpec, { hosts, nodes }: View): boolean {
 }
 
 function needlessRestarts({ next, disruptions }: Evidence, wanted: readonly NodeSpec[]): string[] {
-  const done = wanted.filter((node) => isAsWanted(node, next.before) && !next.unknowable.includes(node.name));
+  const unsure = next.before.hosts.filter((host) => host.startedMidInstall).map(({ address }) => address);
+  const done = wanted.filter((node) => isAsWanted(node, next.before) && !unsure.includes(node.host));
   return disruptions
     .filter(({ deploy, node }) => deploy === next.name && done.some(({ name }) => name === node))
     .map(({ node, kind }) => `restart: ${node} was done, and got a ${kind}`);

@@ -6,29 +6,27 @@ export interface Owner {
   readonly isAlive: boolean;
 }
 
-interface Event<O> {
+interface Event {
   readonly at: number;
   readonly order: number;
-  readonly owner?: O;
+  readonly owner?: Owner;
   act?: () => void;
 }
 
 export type Cancel = () => void;
 
-const isBefore = <O>(a: Event<O>, b: Event<O>): boolean => a.at < b.at || (a.at === b.at && a.order < b.order);
+const isBefore = (a: Event, b: Event): boolean => a.at < b.at || (a.at === b.at && a.order < b.order);
 
 /** Virtual time, in milliseconds. One event runs at a time, along with all the promises that it settles. */
-export class Clock<O extends Owner = Owner> {
-  /** The process whose code is running. */
-  current?: O;
-  private readonly heap: Event<O>[] = [];
+export class Clock {
+  private readonly heap: Event[] = [];
   private count = 0;
 
   constructor(public now: number) {}
 
-  after(ms: number, act: () => void, owner?: O): Cancel {
+  after(ms: number, act: () => void, owner?: Owner): Cancel {
     const { heap } = this;
-    const event: Event<O> = { at: this.now + ms, order: this.count++, owner, act };
+    const event: Event = { at: this.now + ms, order: this.count++, owner, act };
     let i = heap.length;
     for (; i > 0 && isBefore(event, heap[(i - 1) >> 1]!); i = (i - 1) >> 1) heap[i] = heap[(i - 1) >> 1]!;
     heap[i] = event;
@@ -56,13 +54,12 @@ export class Clock<O extends Owner = Owner> {
       const { at, act, owner } = this.takeFirst();
       if (!act || owner?.isAlive === false) continue;
       this.now = at;
-      this.current = owner;
       act();
       if (owner) await setImmediate();
     }
   }
 
-  private takeFirst(): Event<O> {
+  private takeFirst(): Event {
     const { heap } = this;
     const [first, last] = [heap[0]!, heap.pop()!];
     let i = 0;

@@ -6,13 +6,13 @@ import type { Schedule } from "../schedule";
 import type { Story } from "../stories";
 import { Observer } from "./observer";
 import { emptyState, type State } from "./plan";
-import { type Aftermath, aimAt, type Step, stepsOf, strike } from "./strike";
+import { aimAt, type Step, stepsOf, strike } from "./strike";
 import { Apply } from "./terraform";
 import { type Image, World } from "./world";
 
 const MINUTE = 60_000;
 /** A deploy that takes longer counts as hung. */
-const LIMIT_MS = 120 * MINUTE;
+const LIMIT_MS = 30 * MINUTE;
 
 export interface Trial {
   readonly evidence: Evidence;
@@ -77,7 +77,6 @@ export class Driver {
     await clock.run(aim.at - clock.now);
     // A rival has its own copy of the state, or Terraform's own lock would keep it out.
     const aftermath = strike(schedule, aim, first, () => deploy("rival", story.to, structuredClone(state)), random);
-    const unknowable = caughtInChange(aftermath, schedule);
     await clock.run(LIMIT_MS, () => first.isOver && aftermath.isOver && (aftermath.rival?.isOver ?? true));
     aftermath.mend?.();
     wipeAbandoned(scene, story);
@@ -104,7 +103,7 @@ export class Driver {
       disruptions: witness.disruptions,
       spells: [...witness.spells.values()],
       hung: [first, aftermath.rival, next].flatMap((apply) => (apply?.isOver === false ? apply.name : [])),
-      next: { name: next.name, error: next.errors[0], hadWork: next.hadWork, unknowable, before, after },
+      next: { name: next.name, error: next.errors[0], hadWork: next.hadWork, before, after },
       settled,
       rebooted: observer.view(),
     };
@@ -115,7 +114,6 @@ export class Driver {
     const prepared = await remember(this.prepared, story, () => this.prepare(story));
     const [world, state] = [new World(lap, prepared.image), structuredClone(prepared.state)];
     const observer = new Observer(world);
-    this.product.world = world;
     await world.clock.run(MINUTE);
     if (story.dead) {
       world.machine(story.dead).switchOff("abruptly");
@@ -128,12 +126,7 @@ export class Driver {
 
   private async prepare({ from }: Story): Promise<{ image: Image; state: State }> {
     const [world, state] = [new World(0), emptyState()];
-    this.product.world = world;
     if (from) await succeed(new Apply("earlier", world, this.product, from, state));
     return { image: world.save(), state };
   }
-}
-
-function caughtInChange(_a: Aftermath, _b: Schedule): string[] {
-  return [];
 }

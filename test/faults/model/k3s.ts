@@ -7,7 +7,7 @@ import { runAgent } from "./agent";
 import type { Cancel } from "./clock";
 import type { EtcdCluster, Member } from "./etcd";
 import { kubelet } from "./kubelet";
-import { CONFIG } from "./layout";
+import { CONFIG, OURS } from "./layout";
 import type { Machine } from "./machine";
 import type { Objects } from "./objects";
 import { runServer } from "./server";
@@ -25,6 +25,7 @@ export class K3s {
   /** config.yaml alone, and with its drop-ins. */
   readonly config: Config;
   readonly settings: Config;
+  readonly startedMidInstall: boolean;
   /** Whether it has told systemd that it is ready. */
   isReady = false;
   /** A server's etcd member, while that runs. */
@@ -46,6 +47,8 @@ export class K3s {
       ...dropIns.map((name) => readConfig(machine, `${CONFIG}.d/${name}`)),
     ) as Config;
     this.name = String(this.settings["node-name"] ?? machine.hostname);
+    this.startedMidInstall =
+      Boolean(machine.disk.file(`${OURS}/record.json`)?.text.includes('"change"')) && !machine.disk.file(`${OURS}/installed`);
     this.parts.push(machine.world.clock.spawn(this.run(), onExit));
   }
 

@@ -3,6 +3,7 @@
 export const BINARY = "/usr/local/bin/k3s";
 export const CONFIG = "/etc/rancher/k3s/config.yaml";
 export const DATA = "/var/lib/rancher/k3s";
+export const OURS = "/var/lib/cdktf-k3s";
 export const UNITS = "/etc/systemd/system";
 
 export const binaryOf = (version: string): string => `k3s ${version}`;

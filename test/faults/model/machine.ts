@@ -6,6 +6,7 @@ import { UNITS } from "./layout";
 import { Service } from "./service";
 import type { World } from "./world";
 
+const ID_FILE = "/etc/machine-id";
 const FOLDERS = ["/usr/local/bin", "/var/lib", `${UNITS}/multi-user.target.wants`];
 
 /** One host, with systemd and sshd. */
@@ -43,6 +44,11 @@ export class Machine {
     this.boot();
   }
 
+  /** The `machineId` that it was made under. */
+  get id(): string | undefined {
+    return this.disk.file(ID_FILE)?.text;
+  }
+
   get k3s(): K3s | undefined {
     return this.services[0]!.k3s ?? this.services[1]!.k3s;
   }
@@ -73,10 +79,11 @@ export class Machine {
   }
 
   /** Makes it a new machine at the same address. */
-  rebuild(): void {
+  rebuild(id = this.id): void {
     this.switchOff("abruptly");
     this.disk.root.clear();
     this.disk.isFull = false;
+    if (id !== undefined) this.disk.put(ID_FILE, id);
     this.boot();
   }
 

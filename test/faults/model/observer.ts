@@ -46,9 +46,11 @@ export class Observer {
     const readable = k3s?.servesApi ? new Set(k3s.seat!.etcd.stored.log) : undefined;
     return {
       address,
+      machineId: machine.id,
       isInstalled: services.some((service) => service.isInstalled) && disk.file(BINARY) !== undefined,
       runs: k3s && { node: k3s.name, version: k3s.version, config: k3s.config },
       isActive: k3s?.isReady ?? false,
+      startedMidInstall: k3s?.startedMidInstall ?? false,
       missingWrites: readable ? this.acknowledged.filter((value) => !readable.has(value)).length : 0,
       scripts: jobs.size,
       locks: locksOn(machine),

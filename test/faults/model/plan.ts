@@ -12,8 +12,6 @@ export interface State {
   /** The triggers of each resource that was created. One that failed is tainted, which comes to the same as absent. */
   readonly resources: Map<string, string>;
   readonly members: Map<string, Member>;
-  /** The `machineId` of the machine at each address. */
-  readonly machines: Map<string, string | undefined>;
 }
 
 export interface Task {
@@ -36,7 +34,7 @@ const addresses: Pick<Addresses, "bootstrap" | "step"> = {
 };
 
 export function emptyState(): State {
-  return { resources: new Map(), members: new Map(), machines: new Map() };
+  return { resources: new Map(), members: new Map() };
 }
 
 export function wantedBy(description: Description): Wanted {
@@ -63,7 +61,7 @@ function memberOf(node: NodeSpec, servers: readonly NodeSpec[]): Member {
 }
 
 /** Under `Replace` a node leaves after the last step, and otherwise before its machine goes and before preflight. */
-function membership(world: World, nodes: readonly NodeSpec[], { members, machines }: State): Task[] {
+function membership(world: World, nodes: readonly NodeSpec[], { members }: State): Task[] {
   const wanted = new Map(nodes.map((node) => [node.name, node]));
   const servers = nodes.filter(({ role }) => role === "server");
   const tasks: Task[] = [];
@@ -74,8 +72,7 @@ function membership(world: World, nodes: readonly NodeSpec[], { members, machine
   }
   for (const node of nodes) {
     const commit = (): void => {
-      if (machines.has(node.host) && machines.get(node.host) !== node.machineId) world.machine(node.host).rebuild();
-      machines.set(node.host, node.machineId);
+      if (world.machine(node.host).id !== node.machineId) world.machine(node.host).rebuild(node.machineId);
       members.set(node.name, memberOf(node, servers));
     };
     tasks.push({ address: `machine ${node.name}`, after: [`leave ${node.name}`], commit });

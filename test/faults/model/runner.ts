@@ -21,7 +21,7 @@ export class Runner implements Owner {
       void clock.after(0, () => {
         throw error;
       });
-    clock.after(random.between(150, 400), () => product.run(command, input).then(this.exit, crash), this);
+    clock.after(random.between(150, 400), () => product(this).run(command, input).then(this.exit, crash), this);
   }
 
   connect(address: string): Connection {

@@ -5,7 +5,6 @@ import { controllers } from "./controllers";
 import { EtcdCluster, newCluster, type Stored } from "./etcd";
 import type { K3s } from "./k3s";
 import { Machine } from "./machine";
-import type { Runner } from "./runner";
 import { Witness } from "./witness";
 
 /** All that outlasts switching the hosts off. */
@@ -19,7 +18,7 @@ const EMPTY: Image = { now: Date.UTC(2030, 0, 1), disks: new Map(), clusters: []
 
 /** The hosts, and the clusters on them. */
 export class World {
-  readonly clock: Clock<Runner>;
+  readonly clock: Clock;
   readonly random: Random;
   readonly witness = new Witness(this);
   readonly machines = new Map<string, Machine>();

@@ -9,7 +9,7 @@ import { rollNode, rollPool } from "../../../lib/operations/roll";
 import { parseMember } from "../../../lib/spec/input";
 import { runner } from "./system";
 
-logTo((subject, message) => runner().deploy.world.say(`[${runner().deploy.name}] ${subject}`, message));
+logTo((subject, message) => runner.deploy.world.say(`[${runner.deploy.name}] ${subject}`, message));
 
 const operations: Readonly<Record<string, (deploy: Deploy, name: string) => Promise<void>>> = {
   preflight,

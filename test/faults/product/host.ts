@@ -22,7 +22,7 @@ export class Host implements Pick<real.Host, keyof real.Host> {
   readonly connection: Connection;
 
   constructor(readonly access: Access) {
-    this.connection = runner().connect(access.host);
+    this.connection = runner.connect(access.host);
   }
 
   get name(): string {

@@ -3,4 +3,4 @@ import { runner } from "./system";
 
 export * from "../../../lib/operations/leave-reason";
 
-export const readWanted: typeof real.readWanted = () => runner().deploy.wanted;
+export const readWanted: typeof real.readWanted = () => runner.deploy.wanted;

@@ -6,7 +6,7 @@ export const storedInstances: typeof real.storedInstances = () => Promise.resolv
 
 export const storedInputs: typeof real.storedInputs = (names) =>
   Promise.resolve(
-    [...runner().deploy.state.members.values()]
+    [...runner.deploy.state.members.values()]
       .filter(({ id, node }) => names.includes(membershipNames(id)[node.slot === undefined ? "inPlace" : "replaced"]))
       .map((member) => ({ input: JSON.stringify(member), isDeposed: false })),
   );

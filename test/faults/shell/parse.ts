@@ -1,4 +1,4 @@
-import { type Command, NotModelled, type Part, type Redirection, type Word } from "./syntax";
+import { type Command, isWild, NotModelled, type Part, type Redirection, type Word } from "./syntax";
 
 const BLANKS = /(?:[ \t]|\\\n)*(?:#.*)?/y;
 const LINES = /(?:\s|#.*)*/y;
@@ -136,7 +136,9 @@ class Parser {
       else break;
     }
     if (this.at === start) this.expect(/a command/y);
-    return { kind: "simple", assignments, words };
+    const texts = words.map((word) => word.map((part) => (part.kind === "text" && !isWild(part) ? part.text : null)));
+    const literal = texts.flat().includes(null) ? undefined : texts.map((pieces) => pieces.join(""));
+    return { kind: "simple", assignments, words, literal };
   }
 
   private redirection(into: Redirection[]): boolean {

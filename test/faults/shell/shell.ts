@@ -3,7 +3,7 @@ import { BUILTINS } from "./builtins";
 import { type Disk, Refusal } from "./disk";
 import { parse } from "./parse";
 import { escapePattern, glob, matches, trim } from "./patterns";
-import { type Command, NotModelled, type Part, type Redirection, type Word } from "./syntax";
+import { type Command, isWild, NotModelled, type Part, type Redirection, type Word } from "./syntax";
 
 /** Work on virtual time. It yields the milliseconds that it waits. */
 export type Work<T = void> = Generator<number, T, void>;
@@ -72,17 +72,18 @@ export class Shell {
     return shell.run(parse(text), io);
   }
 
-  *call([name, ...args]: string[], io: Streams): Work<number> {
-    const body = this.functions[name!];
+  *call(fields: readonly string[], io: Streams): Work<number> {
+    const name = fields[0]!;
+    const body = this.functions[name];
     if (body) {
       yield* this.run(body, io);
       if (this.jump === "return") this.jump = undefined;
       return this.status;
     }
-    const program = BUILTINS[name!] ?? this.host.program(name!);
+    const program = BUILTINS[name] ?? this.host.program(name);
     if (!program) throw new NotModelled(`the program ${name}`);
     try {
-      const result = program(args, io, this);
+      const result = program(fields.slice(1), io, this);
       return (typeof result === "object" ? yield* result : result) ?? 0;
     } catch (error) {
       return this.refused(error, io);
@@ -191,8 +192,8 @@ export class Shell {
     }
   }
 
-  private *simple({ assignments, words }: Extract<Command, { kind: "simple" }>, io: Streams): Work<number> {
-    const fields = yield* this.fields(words, io);
+  private *simple({ assignments, words, literal }: Extract<Command, { kind: "simple" }>, io: Streams): Work<number> {
+    const fields = literal ?? (yield* this.fields(words, io));
     const before = this.variables;
     for (const [name, word] of assignments) this.set(name, yield* this.text(word, io));
     if (fields.length === 0) {
@@ -272,8 +273,4 @@ export class Shell {
     }
     return fields;
   }
-}
-
-function isWild(part: Part): boolean {
-  return part.kind === "text" && !part.isQuoted && part.text.includes("*");
 }

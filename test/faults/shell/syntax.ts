@@ -8,6 +8,10 @@ export type Part = { readonly isQuoted: boolean } & (
 );
 export type Word = readonly Part[];
 
+export function isWild(part: Part): boolean {
+  return part.kind === "text" && !part.isQuoted && part.text.includes("*");
+}
+
 export interface Redirection {
   readonly descriptor: number;
   readonly operator: string;
@@ -15,7 +19,9 @@ export interface Redirection {
 }
 
 export type Command =
-  | { readonly kind: "simple"; readonly assignments: readonly [string, Word][]; readonly words: readonly Word[] }
+  | { readonly kind: "simple"; readonly assignments: readonly [string, Word][]; readonly words: readonly Word[];
+ /** The words, if none needs expanding. */
+ readonly literal?: readonly string[] }
   | { readonly kind: "list" | "pipe"; readonly items: readonly Command[] }
   | { readonly kind: "&&" | "||"; readonly left: Command; readonly right: Command }
   | { readonly kind: "not" | "subshell" | "background"; readonly body: Command }
