@@ -24,6 +24,11 @@ export class Campaign {
     return new Campaign(driver, new Timetable(stepCounts));
   }
 
+  /** The numbers of a story's steps whose first change matches. */
+  async stepsMatching(story: Story, what: RegExp): Promise<number[]> {
+    return (await this.driver.steps(story)).flatMap((step, i) => (what.test(step.what) ? i : []));
+  }
+
   async run(schedule: Schedule): Promise<Finding> {
     try {
       const { evidence, transcript } = await this.driver.run(schedule);

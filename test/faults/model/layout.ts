@@ -9,4 +9,4 @@ export const UNITS = "/etc/systemd/system";
 export const binaryOf = (version: string): string => `k3s ${version}`;
 export const versionOf = (binary: string): string | undefined => /^k3s (\S+)$/.exec(binary)?.[1];
 export const authorityOf = (cluster: string): string => `the authority of ${cluster}\n`;
-export const tokenOf = (cluster: string): string => `K10${cluster}::server:password`;
+export const tokenOf = (cluster: string): string => `K10${cluster}::server:0123456789`;

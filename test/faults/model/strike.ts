@@ -4,22 +4,36 @@ import type { Machine } from "./machine";
 import type { Apply } from "./terraform";
 import type { Call } from "./witness";
 
-/** A call that changed something, and the different reads that came before the next such call. */
-export interface Step {
-  readonly what: string;
-  readonly call: Sent;
-  readonly reads: readonly Sent[];
-}
 type Sent = Pick<Call, "host" | "sentAt" | "endedAt" | "changes"> & { readonly pid: number };
 
+/** A call that changed something, and the different reads that came before the next such call. */
+interface Occurrence {
+  readonly call: Sent;
+  readonly reads: Map<string, Sent>;
+}
+
+/** A script that one runner sends to several hosts, as when it stages, is one step. */
+export interface Step {
+  /** The first thing that it changes. */
+  readonly what: string;
+  readonly occurrences: Occurrence[];
+}
+
 export function stepsOf(calls: readonly Call[]): Step[] {
-  const steps: { what: string; call: Sent; reads: Map<string, Sent> }[] = [];
+  const steps = new Map<string, Step>();
+  let last: Occurrence | undefined;
   for (const { runner, text, ...rest } of calls) {
     const call = { ...rest, pid: runner.pid };
-    if (call.changes.length > 0) steps.push({ what: call.changes[0]!.what, call, reads: new Map() });
-    else steps.at(-1)?.reads.set(`${call.pid} ${call.host} ${text}`, call);
+    let key = `${call.pid} ${text}`;
+    if (call.changes.length === 0) {
+      last?.reads.set(`${call.host} ${key}`, call);
+      continue;
+    }
+    while (steps.get(key)?.occurrences.some((other) => other.call.host === call.host)) key += " again";
+    if (!steps.has(key)) steps.set(key, { what: call.changes[0]!.what, occurrences: [] });
+    steps.get(key)!.occurrences.push((last = { call, reads: new Map() }));
   }
-  return steps.map((step) => ({ ...step, reads: [...step.reads.values()] }));
+  return [...steps.values()];
 }
 
 /** When a fault strikes, and the host and the runner that are at work then. */
@@ -30,8 +44,9 @@ export interface Aim {
 }
 
 /** A deploy goes exactly as its rehearsal did until the fault, so a time names a place in it. */
-export function aimAt({ call, reads }: Step, moment: Moment, random: Random): Aim {
-  const { host, pid, sentAt } = moment === "later" && reads.length > 0 ? random.pick(reads) : call;
+export function aimAt({ occurrences }: Step, moment: Moment, random: Random): Aim {
+  const { call, reads } = random.pick(occurrences);
+  const { host, pid, sentAt } = moment === "later" && reads.size > 0 ? random.pick([...reads.values()]) : call;
   const times = { before: sentAt, later: sentAt, during: random.pick(call.changes).at, after: call.endedAt! };
   return { at: times[moment] + 0.01, host, pid };
 }

@@ -1,0 +1,15 @@
+import { expect, test } from "vitest";
+import { Campaign } from "./campaign";
+import { loadProduct } from "./product/load";
+import type { Schedule } from "./schedule";
+import { STORIES } from "./stories";
+
+const campaign = await Campaign.of(await loadProduct(), []);
+
+/** Strikes at the last step of a story whose first change matches `what`, and returns the broken promises. */
+async function violations(name: string, what: RegExp, more: Pick<Schedule, "fault"> & Partial<Schedule>) {
+  const story = STORIES.find((candidate) => candidate.name === name)!;
+  const step = (await campaign.stepsMatching(story, what)).at(-1)!;
+  const usual = { seed: 0, lap: 0, moment: "after", strikesBystander: false, seconds: 8, reverts: false } as const;
+  return (await campaign.run({ ...usual, story, step, ...more })).violations;
+}
