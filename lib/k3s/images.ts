@@ -3,7 +3,7 @@ import { resolvePath } from "../local/project";
 import { during } from "../local/wait";
 import { IMAGE_ARCHIVE } from "../spec/description";
 import type { Host } from "../ssh/host";
-import { sh } from "../ssh/quote";
+import { flush, sh } from "../ssh/quote";
 import { STAGING_DIR } from "./paths";
 import { type Release, stageAsset } from "./stage";
 import { localChecksum, transfer } from "./transfer";
@@ -55,7 +55,8 @@ export async function placeImages(host: Host, names: readonly string[], dataDir:
     sh`mkdir -p ${imageDir(dataDir)}; cd ${imageDir(dataDir)}
       for name in ${names}; do
         [ -f ${STAGING_DIR}/"$name" ] || continue
-        mv ${STAGING_DIR}/"$name" ../cdktf-k3s.part; mv ../cdktf-k3s.part "$name"; echo "$name"
+        mv ${STAGING_DIR}/"$name" ../cdktf-k3s.part; ${flush("../cdktf-k3s.part")}
+        mv ../cdktf-k3s.part "$name"; echo "$name"
       done`,
     IMPORT_SECONDS,
   );

@@ -3,7 +3,7 @@ import { during } from "../local/wait";
 import type { Installer, Role, Runtime } from "../spec/cluster";
 import type { Config } from "../spec/config";
 import type { Host } from "../ssh/host";
-import { exportAll, type Script, sh, writeFile } from "../ssh/quote";
+import { exportAll, flush, type Script, sh, writeFile } from "../ssh/quote";
 import { renderConfig, renderEnv } from "./config-files";
 import { exclusively } from "./exclusive";
 import { KEEP_FILES, RESTORE_FILES } from "./files";
@@ -64,7 +64,7 @@ export async function install(
     sh ${script} ${role} > ${INSTALL_LOG} 2>&1 || { tail -n 15 ${INSTALL_LOG} >&2; exit 1; }
     [ -s ${unitFile(role, init)} ] || { echo "the install script wrote no service" >&2; exit 1; }
     ${writeFile(envFile(role, init), renderEnv(runtime.env))}
-    sync ${[`${binDir}/k3s`, CONFIG_FILE, JOIN_FILE, unitFile(role, init), envFile(role, init)]} 2>/dev/null || :
+    ${flush(sh`${binDir}/k3s ${binDir}/k3s-*.sh ${[CONFIG_FILE, JOIN_FILE, unitFile(role, init), envFile(role, init)]}`)}
     grep -c "Please reboot" ${INSTALL_LOG} || :`;
   const { code, stdout, stderr } = await during(
     host.name,
@@ -95,7 +95,8 @@ export async function keepPrevious(host: Host, place: Place): Promise<void> {
     mkdir -p ${PREVIOUS_DIR}; chmod 700 ${PREVIOUS_DIR}; cd ${PREVIOUS_DIR}
     ln ${binDir}/k3s k3s 2>/dev/null || cp -p ${binDir}/k3s k3s
     ${keptFiles(place).map(([name, path]) => sh`[ ! -f ${path} ] || cp -p ${path} ${name}`)}
-    ${KEEP_FILES}`);
+    ${KEEP_FILES}
+    ${flush(sh`* files/*/*`)}`);
 }
 
 export async function restorePrevious(host: Host, place: Place): Promise<void> {
@@ -105,6 +106,7 @@ export async function restorePrevious(host: Host, place: Place): Promise<void> {
     ${replaceBinary(`${PREVIOUS_DIR}/k3s`, `${binDir}/k3s`)}
     ${keptFiles(place).map(([name, path]) => sh`if [ -f ${name} ]; then cp -p ${name} ${path}; else rm -f ${path}; fi`)}
     ${RESTORE_FILES}
+    ${flush([`${binDir}/k3s`, ...keptFiles(place).map(([, path]) => path)])}
     ${initCommand(place.role, "enable")}`),
     INSTALL_SECONDS,
   );

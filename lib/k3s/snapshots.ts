@@ -4,7 +4,7 @@ import { apiUrl } from "../spec/address";
 import { type Config, effectiveValue } from "../spec/config";
 import { minorOf, VERSION_PATTERN } from "../spec/version";
 import type { Host } from "../ssh/host";
-import { type Script, sh } from "../ssh/quote";
+import { flush, type Script, sh } from "../ssh/quote";
 import { localApiAddress } from "./addresses";
 import type { SnapshotKind } from "./snapshot-data";
 
@@ -168,7 +168,7 @@ export async function copySnapshot(from: Host, path: string, to: Host, config: C
   await during(to.name, "the snapshot's copy", to.upload(copy, await from.download(path)));
   const sums = await Promise.all([
     from.run(sh`sha256sum < ${path}`, SNAPSHOT_SECONDS),
-    to.run(sh`sha256sum < ${copy}`, SNAPSHOT_SECONDS),
+    to.run(sh`${flush(copy)}; sha256sum < ${copy}`, SNAPSHOT_SECONDS),
   ]);
   if (sums[0] === sums[1]) return copy;
   await to.run(sh`rm ${copy}`);

@@ -5,7 +5,7 @@ import { decodeText, readText, unreadable } from "../local/project";
 import { during } from "../local/wait";
 import type { Installer } from "../spec/cluster";
 import type { Host } from "../ssh/host";
-import { exportAll, sh } from "../ssh/quote";
+import { exportAll, flush, sh } from "../ssh/quote";
 import { exclusively } from "./exclusive";
 import { STAGING_DIR } from "./paths";
 import { nameOf, type Source } from "./releases";
@@ -99,7 +99,7 @@ export async function transfer(
   }
   const actual = await host.run(
     sh`sum=$(sha256sum < ${PART} | cut -c1-64); printf %s "$sum"
-    if [ "$sum" = ${checksum} ]; then mv ${PART} ${path}; else rm -f ${PART}; fi`,
+    if [ "$sum" = ${checksum} ]; then ${flush(PART)}; mv ${PART} ${path}; else rm -f ${PART}; fi`,
     DOWNLOAD_SECONDS,
   );
   if (actual !== checksum) throw new WrongChecksum(nameOf(source), actual, checksum);

@@ -13,3 +13,11 @@ async function violations(name: string, what: RegExp, more: Pick<Schedule, "faul
   const usual = { seed: 0, lap: 0, moment: "after", strikesBystander: false, seconds: 8, reverts: false } as const;
   return (await campaign.run({ ...usual, story, step, ...more })).violations;
 }
+
+test.each([
+  ["staged script", "install", /staged\/install/, false],
+  ["staged binary", "patch one server", /staged\/k3s/, false],
+  ["uninstall script", "grow from one server", /k3s\.new/, true],
+])("a power cut does not leave an empty %s", async (_, story, what, reverts) => {
+  expect(await violations(story, what, { fault: "the host loses power", reverts })).toEqual([]);
+});
