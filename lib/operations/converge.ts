@@ -19,6 +19,7 @@ import { installs, type NodePlan, planNode } from "./node/plan";
 import { diagnose, prove } from "./node/prove";
 import { recordOwner } from "./node/record";
 import { recover } from "./node/recover";
+import { markRemoved } from "./node/removed";
 import { refusals } from "./node/rules";
 import { syncWithoutRestart } from "./node/sync";
 import { despiteLosses, isLostConnection } from "./reconnect";
@@ -84,6 +85,7 @@ async function join(deploy: Deploy, plan: NodePlan, founding?: Config): Promise<
       if (now.action.kind !== "join") return carryOut(deploy, now);
       await stopService(deploy.fleet.host(node), node.role);
     }
+    if (facts.hasTombstone) await markRemoved(deploy.fleet.host(node), facts.dataDir);
     const replaces = await beforeAnyRestart(node, "did not join", async () => {
       await change.install(staged, founding ?? (await prepareJoin(deploy, node, facts)));
       return change.restart();

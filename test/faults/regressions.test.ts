@@ -21,3 +21,8 @@ test.each([
 ])("a power cut does not leave an empty %s", async (_, story, what, reverts) => {
   expect(await violations(story, what, { fault: "the host loses power", reverts })).toEqual([]);
 });
+
+test("a server that a killed deploy took out of etcd and stopped joins anew when the edit is reverted", async () => {
+  const more = { fault: "the runner is killed", reverts: true } as const;
+  expect(await violations("replace the servers", /systemctl stop/, more)).toEqual([]);
+});

@@ -2,9 +2,9 @@ import { forbidStart, stopService } from "../../k3s/service";
 import { Failure } from "../../local/failure";
 import { waitFor } from "../../local/wait";
 import type { NodeSpec } from "../../spec/cluster";
-import { sh } from "../../ssh/quote";
 import type { Fleet, FleetNode } from "../fleet";
 import { hasJoined } from "./observe";
+import { markRemoved } from "./removed";
 
 const BACK_OUT_SECONDS = 180;
 
@@ -49,7 +49,6 @@ export async function backOut(fleet: Fleet, node: NodeSpec): Promise<boolean> {
   await stopService(host, "server");
   // It may have asked to join again in between.
   await removeNewcomer(fleet, node, peers);
-  // k3s's own mark of a removed member, which it may not have lived to write. With it, the next start joins anew.
-  await host.run(sh`if cd ${dataDir}/server/db/etcd 2>/dev/null; then touch tombstone; fi`);
+  await markRemoved(host, dataDir);
   return true;
 }

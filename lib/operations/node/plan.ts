@@ -6,6 +6,7 @@ import type { Deploy } from "../deploy";
 import { type Action, currentVersion, decide } from "./decide";
 import { planErrand } from "./errand";
 import { type Facts, hasJoined } from "./observe";
+import { isSilentlyRemoved } from "./removed";
 
 /** What one node needs, from a fresh look at it. */
 export interface NodePlan {
@@ -23,7 +24,8 @@ async function serversVersion({ fleet, servers }: Deploy): Promise<string | unde
 }
 
 export async function planNode(deploy: Deploy, node: NodeSpec): Promise<NodePlan> {
-  const facts = await deploy.fleet.observe(node);
+  const seen = await deploy.fleet.observe(node);
+  const facts = (await isSilentlyRemoved(deploy.fleet, node, seen)) ? { ...seen, hasTombstone: true } : seen;
   if (deploy.errand) return planErrand(deploy.errand, deploy.fleet.host(node), node, facts);
   const wanted = runtimeOf(node);
   if (node.heldBy) {
