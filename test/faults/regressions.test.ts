@@ -26,3 +26,8 @@ test("a server that a killed deploy took out of etcd and stopped joins anew when
   const more = { fault: "the runner is killed", reverts: true } as const;
   expect(await violations("replace the servers", /systemctl stop/, more)).toEqual([]);
 });
+
+test.each([/installed/, /systemctl restart/])("a disk that fills at %s leaves the record true", async (what) => {
+  const moment = what.test("installed") ? "before" : "after";
+  expect(await violations("patch one server", what, { fault: "the disk fills", moment })).toEqual([]);
+});

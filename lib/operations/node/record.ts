@@ -62,8 +62,10 @@ export function parseRecord(text: string | undefined): HostRecord | undefined {
 
 /** Records that a change begins, before any file is touched. */
 export async function recordChange(host: Host, record: HostRecord): Promise<void> {
-  await host.run(sh`rm -f ${INSTALLED_FILE}
-    ${writeFile(RECORD_FILE, JSON.stringify(record))}
+  // On a full disk this fails before it has taken anything away.
+  const next = `${RECORD_FILE}.next`;
+  await host.run(sh`${writeFile(next, JSON.stringify(record))}
+    rm -f ${INSTALLED_FILE}; mv -f ${next} ${RECORD_FILE}
     sync ${RECORD_FILE} 2>/dev/null || :`);
 }
 
@@ -76,7 +78,11 @@ export async function recordOwner(host: Host, record: HostRecord | undefined, ow
 
 /** Records that any later process starts from the new files, and returns the present one. */
 export async function recordInstalled(host: Host, role: Role): Promise<string> {
-  return (await host.run(sh`(${processId(role)}) | tee ${INSTALLED_FILE}`)).trim();
+  // An empty file says that no process ran, so a full disk must leave none.
+  const next = `${INSTALLED_FILE}.next`;
+  const script = sh`process=$(${processId(role)})
+    printf %s "$process" > ${next}; mv -f ${next} ${INSTALLED_FILE}; printf %s "$process"`;
+  return (await host.run(script)).trim();
 }
 
 /** Records that no change is under way. It comes last, so that a change that is half done is seen as not done. */
