@@ -34,6 +34,8 @@ export class Lock {
   remark = "";
   private hosts: Host[];
   private heartbeat?: NodeJS.Timeout;
+  /** The claims that are on their way. One that arrived after the lock's end would take it again. */
+  private readonly claims = new Map<Host, Promise<unknown>>();
   private readonly dir: string;
   private readonly file: string;
 
@@ -90,7 +92,12 @@ export class Lock {
     clearInterval(this.heartbeat);
     const last = (host: Host): Script => sh`${rider?.script(host) ?? []}
       cd ${this.dir}; ${script}`;
-    await Promise.allSettled(this.hosts.map((host) => host.attempt(last(host), COMMAND_SECONDS)));
+    await Promise.allSettled(
+      this.hosts.map(async (host) => {
+        await this.claims.get(host);
+        await host.attempt(last(host), COMMAND_SECONDS);
+      }),
+    );
   }
 
   private async acquire(subject: string, seconds: number): Promise<void> {
@@ -121,7 +128,12 @@ export class Lock {
 
   /** The first line of the answer names a rival. The rider goes along only where there is none. */
   private async claimOn(host: Host): Promise<string> {
-    const output = await host.run(sh`${this.claim()}; echo; ${this.rider?.script(host) ?? []}`, COMMAND_SECONDS);
+    const claim = host.run(sh`${this.claim()}; echo; ${this.rider?.script(host) ?? []}`, COMMAND_SECONDS);
+    this.claims.set(
+      host,
+      Promise.allSettled([this.claims.get(host), claim]).then(() => undefined),
+    );
+    const output = await claim;
     const rival = output.split("\n")[0]!.trim();
     if (rival === "") this.rider?.heard(host, output);
     return rival;
