@@ -5,12 +5,25 @@ import { persist, waitFor } from "../local/wait";
 import type { Fleet, FleetNode } from "./fleet";
 import type { MemberHealth } from "./quorum";
 
-/** Takes a member out through etcd's own API, which every release has, and which needs no Node. */
-export async function removeMember(fleet: Fleet, member: MemberHealth, via: FleetNode): Promise<void> {
+/**
+ * Takes a member out through etcd's own API, which every release has, and which needs no Node. What a guard saw does
+ * not hold for a later try, so `obstacle` is asked before each.
+ */
+export async function removeMember(
+  fleet: Fleet,
+  member: MemberHealth,
+  via: FleetNode,
+  obstacle?: () => Promise<string | undefined>,
+): Promise<void> {
   const etcd = await fleet.etcdOn(await fleet.withMember(via, { name: member.node }));
+  let tries = 0;
   // etcd refuses until its members have been connected for 5 s.
   await persist(member.node, "remove its etcd member", async () => {
-    if ((await etcd.members()).some(({ id }) => id === member.id)) await etcd.removeMember(member.id);
+    const isAgain = tries++ > 0;
+    if (!(await etcd.members()).some(({ id }) => id === member.id)) return;
+    const fault = isAgain ? await obstacle?.() : undefined;
+    if (fault !== undefined) throw new Failure(fault);
+    await etcd.removeMember(member.id);
   });
   log(member.node, `etcd: removed the member ${member.name || member.address}`);
 }

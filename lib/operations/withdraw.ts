@@ -99,14 +99,15 @@ async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode, withoutEtcd: re
   const { fleet, member, isReachable } = withdrawal;
   const { name } = member.node;
   let own: MemberHealth | undefined;
-  const obstacle = await waitFor({ subject: name, seconds: GUARD_SECONDS }, async () => {
+  const check = async (): Promise<string | undefined> => {
     const members = await surveyEtcd(fleet, via);
     own = members.find(({ node }) => node === name);
     return (
       obstacleToLeaving(withdrawal, members, withoutEtcd) ??
       ((await handOver(members, name, withdrawal.staying)) ? "etcd's leadership is moving" : undefined)
     );
-  });
+  };
+  const obstacle = await waitFor({ subject: name, seconds: GUARD_SECONDS }, check);
   if (obstacle !== undefined) throw new Failure(obstacle);
   if (!own) return;
   if (!isReachable) {
@@ -115,13 +116,13 @@ async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode, withoutEtcd: re
         "its etcd member is alive, but its host cannot be reached, and it would join again by itself. Restore SSH access, or switch the machine off.",
       );
     }
-    return removeMember(fleet, own, via);
+    return removeMember(fleet, own, via, check);
   }
   // A removed server joins again at its next start, which the init system would supply.
   const host = fleet.host(member.node);
   const { binDir } = await fleet.recall(member.node);
   await forbidStart(host, binDir);
-  await removeMember(fleet, own, via).catch(async (error: unknown) => {
+  await removeMember(fleet, own, via, check).catch(async (error: unknown) => {
     await allowStart(host, binDir);
     throw error;
   });
