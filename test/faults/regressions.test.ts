@@ -16,8 +16,8 @@ async function violations(name: string, what: RegExp, more: Pick<Schedule, "faul
 
 test.each([
   ["staged script", "install", /staged\/install/, false],
-  ["staged binary", "patch one server", /staged\/k3s/, false],
-  ["uninstall script", "grow from one server", /k3s\.new/, true],
+  ["staged binary", "upgrade", /snapshots/, false],
+  ["uninstall script", "grow from one server", /record\.json/, true],
 ])("a power cut does not leave an empty %s", async (_, story, what, reverts) => {
   expect(await violations(story, what, { fault: "the host loses power", reverts })).toEqual([]);
 });
@@ -29,5 +29,5 @@ test("a server that a killed deploy took out of etcd and stopped joins anew when
 
 test.each([/installed/, /systemctl restart/])("a disk that fills at %s leaves the record true", async (what) => {
   const moment = what.test("installed") ? "before" : "after";
-  expect(await violations("patch one server", what, { fault: "the disk fills", moment })).toEqual([]);
+  expect(await violations("change config side by side", what, { fault: "the disk fills", moment })).toEqual([]);
 });

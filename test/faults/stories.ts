@@ -61,6 +61,11 @@ export const STORIES: readonly Story[] = [
   edit("remove the first server and an agent", cluster([1, 2, 3], [1, 2]), cluster([2, 3], [1])),
   edit("shrink to one server", cluster([1, 2, 3], []), cluster([3], [])),
   { ...edit("swap a dead server", three, cluster([1, 3, 4], [1]), false), dead: server(2).host },
-  edit("rebuild the first server", three, { servers: [{ ...server(1), machineId: "second" }, server(2), server(3)] }, false),
+  edit(
+    "rebuild the first server",
+    three,
+    { servers: [{ ...server(1), machineId: "second" }, server(2), server(3)] },
+    false,
+  ),
   edit("replace the servers", cluster([], [1], generation("aaaaaa", 10)), generation("bbbbbb", 20)),
 ];

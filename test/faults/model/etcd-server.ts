@@ -6,8 +6,7 @@ import type { Machine } from "./machine";
 import type { Call } from "./witness";
 
 export type EtcdRequest =
-  | { readonly method: "members" | "serving" }
-  | { readonly method: "moveLeader" | "removeMember"; readonly id: string };
+  { readonly method: "members" | "serving" } | { readonly method: "moveLeader" | "removeMember"; readonly id: string };
 
 export type EtcdResponse = EtcdMember[] | EtcdStatus | undefined;
 

@@ -48,7 +48,8 @@ export class K3s {
     ) as Config;
     this.name = String(this.settings["node-name"] ?? machine.hostname);
     this.startedMidInstall =
-      Boolean(machine.disk.file(`${OURS}/record.json`)?.text.includes('"change"')) && !machine.disk.file(`${OURS}/installed`);
+      Boolean(machine.disk.file(`${OURS}/record.json`)?.text.includes('"change"')) &&
+      !machine.disk.file(`${OURS}/installed`);
     this.parts.push(machine.world.clock.spawn(this.run(), onExit));
   }
 
@@ -95,7 +96,7 @@ export class K3s {
     try {
       if (this.machine.disk.isFull) return "no space left on device";
       this.nodePassword();
-      return yield* (this.role === "server" ? runServer(this) : runAgent(this));
+      return yield* this.role === "server" ? runServer(this) : runAgent(this);
     } catch (error) {
       if (error instanceof Refusal) return error.message;
       throw error;

@@ -7,7 +7,16 @@ const STATUS_MS = 300_000;
 
 function register({ name, version, seat, machine: { address } }: K3s, nodes: Map<string, NodeState>): void {
   const patched = { metadata: {}, spec: {} };
-  const node = nodes.get(name) ?? { name, address, version, patched, revision: 0, postedAt: 0, isDeleted: false, isReady: false };
+  const node = nodes.get(name) ?? {
+    name,
+    address,
+    version,
+    patched,
+    revision: 0,
+    postedAt: 0,
+    isDeleted: false,
+    isReady: false,
+  };
   nodes.set(name, node);
   if (!seat) return;
   node.patched = mergePatch(node.patched, {

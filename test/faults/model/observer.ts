@@ -12,7 +12,9 @@ const LAPSE_MS = 20_000;
 function locksOn({ disk, uptimeMs }: Machine): string[] {
   return (disk.list(LOCKS) ?? [])
     .flatMap((lock) => (disk.list(`${LOCKS}/${lock}`) ?? []).map((file) => `${lock}/${file}`))
-    .filter((path) => !path.includes("/.") && uptimeMs - parseInt(disk.file(`${LOCKS}/${path}`)!.text) * 1000 < LAPSE_MS);
+    .filter(
+      (path) => !path.includes("/.") && uptimeMs - parseInt(disk.file(`${LOCKS}/${path}`)!.text) * 1000 < LAPSE_MS,
+    );
 }
 
 /** Writes through each server in turn, and looks at the world itself. */
@@ -61,7 +63,8 @@ export class Observer {
     for (let value = 0; ; yield 1000) {
       for (const etcd of this.world.clusters.values()) {
         for (const member of etcd.stored.members) {
-          if (this.world.machine(member.address).k3s?.servesApi && etcd.write(member, ++value)) this.acknowledged.push(value);
+          if (this.world.machine(member.address).k3s?.servesApi && etcd.write(member, ++value))
+            this.acknowledged.push(value);
         }
       }
     }

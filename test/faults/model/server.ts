@@ -6,7 +6,13 @@ import { authorityOf, DATA, tokenOf } from "./layout";
 const ETCD = `${DATA}/server/db/etcd`;
 /** Names the cluster and the member. */
 const WAL = `${ETCD}/member/wal/0.wal`;
-const CERTIFICATES = ["client-admin.crt", "client-admin.key", "etcd/server-ca.crt", "etcd/client.crt", "etcd/client.key"];
+const CERTIFICATES = [
+  "client-admin.crt",
+  "client-admin.key",
+  "etcd/server-ca.crt",
+  "etcd/client.crt",
+  "etcd/client.key",
+];
 
 function writeCredentials({ machine: { disk } }: K3s, { stored: { id } }: EtcdCluster): void {
   for (const name of CERTIFICATES) disk.put(`${DATA}/server/tls/${name}`, `-----${name}-----`);

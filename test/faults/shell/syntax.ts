@@ -19,9 +19,13 @@ export interface Redirection {
 }
 
 export type Command =
-  | { readonly kind: "simple"; readonly assignments: readonly [string, Word][]; readonly words: readonly Word[];
- /** The words, if none needs expanding. */
- readonly literal?: readonly string[] }
+  | {
+      readonly kind: "simple";
+      readonly assignments: readonly [string, Word][];
+      readonly words: readonly Word[];
+      /** The words, if none needs expanding. */
+      readonly literal?: readonly string[];
+    }
   | { readonly kind: "list" | "pipe"; readonly items: readonly Command[] }
   | { readonly kind: "&&" | "||"; readonly left: Command; readonly right: Command }
   | { readonly kind: "not" | "subshell" | "background"; readonly body: Command }
