@@ -81,7 +81,10 @@ export function decide(facts: Facts, wanted: Runtime, maxAgeMs: number = Infinit
   if (!running || (record?.change && !isUp)) return restart(`finishing an earlier change to ${wanted.version}`);
   if (service.ageMs > maxAgeMs) return restart("it last started before rollout.restartAfter");
   if (driftFrom(facts, wanted) !== "") {
-    return record?.change?.provedProcess === service.process
+    // A leave that was cut short has only kept the binary from running again.
+    const lacksOnlyBinary =
+      isUp && driftFrom({ ...facts, binaryVersion: facts.binaryVersion ?? wanted.version }, wanted) === "";
+    return lacksOnlyBinary || record?.change?.provedProcess === service.process
       ? { kind: "repair" }
       : restart("its files were changed on the host");
   }

@@ -18,6 +18,7 @@ test.each([
   ["a new version", {}, upgraded, { kind: "restart", reason: `${OLD} → ${NEW}` }],
   ["a new value, which is not shown", {}, { ...old, env: { KEY: "secret" } }, { kind: "restart", reason: "env: KEY" }],
   ["an edit on the host", { configFile: {} }, old, { kind: "restart", reason: "its files were changed on the host" }],
+  ["a binary that a leave kept from running", { binaryVersion: undefined }, old, { kind: "repair" }],
   ["someone else's installation", { record: undefined }, old, { kind: "restart", reason: `adopting ${OLD}` }],
 ])("%s", (_, facts, wanted, action) => {
   expect(decide(factsOf(node, facts), wanted)).toEqual(action);
