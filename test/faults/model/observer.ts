@@ -63,8 +63,8 @@ export class Observer {
     for (let value = 0; ; yield 1000) {
       for (const etcd of this.world.clusters.values()) {
         for (const member of etcd.stored.members) {
-          if (this.world.machine(member.address).k3s?.servesApi && etcd.write(member, ++value))
-            this.acknowledged.push(value);
+          const isUp = this.world.machine(member.address).k3s?.servesApi;
+          if (isUp && etcd.write(member, ++value)) this.acknowledged.push(value);
         }
       }
     }

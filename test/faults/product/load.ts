@@ -1,15 +1,15 @@
 import { createRequire } from "node:module";
-import { dirname, join, relative, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
+import { join, relative, resolve } from "node:path";
 import { compileFunction } from "node:vm";
 import { build, type BuildOptions, type Plugin } from "esbuild";
 import type { Runner } from "../model/runner";
 import type * as entry from "./entry";
 import { globalsFor } from "./globals";
 
-const HERE = dirname(fileURLToPath(import.meta.url));
-const LIB = resolve(HERE, "../../../lib");
-const load = createRequire(import.meta.url);
+// From the project's root, since the full run is itself bundled, which makes it faster than under tsx.
+const HERE = resolve("test/faults/product");
+const LIB = resolve("lib");
+const load = createRequire(resolve("package.json"));
 
 /** Modules of lib/, and the files here that take their place. */
 type Replacements = Readonly<Record<string, string>>;
