@@ -37,9 +37,12 @@ export function difference(from: Runtime, to: Runtime): string {
 }
 
 /** What the present process was started with, where the record can tell. */
-export function runningRuntime({ record, service, installedUnder }: Facts): Runtime | undefined {
+export function runningRuntime(facts: Facts): Runtime | undefined {
+  const { record, service, installedUnder } = facts;
   if (!record?.change || record.change.provedProcess === service.process) return record?.proved;
-  return installedUnder !== undefined && installedUnder !== service.process ? record.change.to : undefined;
+  if (installedUnder === undefined || installedUnder === service.process) return undefined;
+  // A node that was put back runs the files from before the change, which are the proved ones unless they had drifted.
+  return record.change.to ?? (record.proved && driftFrom(facts, record.proved) === "" ? record.proved : undefined);
 }
 
 /** The version that the node runs, or would start with. */

@@ -42,6 +42,16 @@ describe("after a deploy was killed", () => {
       "restart",
     ],
     [
+      "after the node was put back",
+      {
+        record: { ...record, change: { previousVersion: OLD } },
+        installedUnder: "second",
+        ...service({ process: "third" }),
+      },
+      "restart",
+      "finish",
+    ],
+    [
       "in mid-install, and k3s restarted by itself",
       { record, binaryVersion: NEW, ...service({ process: "second" }) },
       "restart",
