@@ -128,6 +128,16 @@ async function leaveEtcd(withdrawal: Withdrawal, via: FleetNode, withoutEtcd: re
   });
 }
 
+/** A server that went down after a leave forbade its start, but before its member was out, is missing from the quorum. */
+async function reviveIfNeeded({ fleet, member: { node }, isReachable }: Withdrawal): Promise<void> {
+  if (node.role !== "server" || !isReachable) return;
+  const facts = await fleet.recall(node);
+  if (facts.binaryVersion !== undefined || !hasJoined(facts)) return;
+  if (await fleet.liveMember(node).catch(() => undefined)) return;
+  await allowStart(fleet.host(node), facts.binDir);
+  await persist(node.name, "bring etcd's quorum back", () => fleet.liveServer(node));
+}
+
 /** Another server to work through. Gives none if there is no cluster, as after a first deploy that failed. */
 async function survivor({ fleet, member, staying }: Withdrawal): Promise<FleetNode | undefined> {
   const seen = await fleet.observeAll();
@@ -155,6 +165,7 @@ async function survivor({ fleet, member, staying }: Withdrawal): Promise<FleetNo
 async function steps(withdrawal: Withdrawal): Promise<string | undefined> {
   const { fleet, member, isReachable } = withdrawal;
   const { node } = member;
+  await reviveIfNeeded(withdrawal);
   const via = await survivor(withdrawal);
   if (!via) return void log(node.name, "there is no cluster to leave");
   const mayBeMember = node.role === "server" && (await fleet.recall(via)).datastore !== "external";

@@ -31,3 +31,8 @@ test.each([/installed/, /systemctl restart/])("a disk that fills at %s leaves th
   const moment = what.test("installed") ? "before" : "after";
   expect(await violations("change config side by side", what, { fault: "the disk fills", moment })).toEqual([]);
 });
+
+test("the second of two servers, rebooted just before it would leave etcd, is started again for the quorum", async () => {
+  const more = { fault: "the host reboots", seconds: 150 } as const;
+  expect(await violations("shrink to one server", /^\/usr\/local\/bin\/k3s$/, more)).toEqual([]);
+});
