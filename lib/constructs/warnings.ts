@@ -37,8 +37,25 @@ function unkeptToken({ datastore, token }: Description): string[] {
   ];
 }
 
+/** Each of `agents` is a resource, and state keeps for each all the resources before it. */
+const MOST_UNPOOLED = 30;
+
+function unpooledAgents({ agents }: Description): string[] {
+  if (agents.length <= MOST_UNPOOLED) return [];
+  return [
+    `\`agents\` lists ${agents.length} nodes, each a Terraform resource, so plans and state grow faster than the list. ` +
+      "Move them into a pool of `agentPools`, which is one resource. A node that keeps its name and settings is neither restarted nor removed.",
+  ];
+}
+
 /** What is allowed, but probably not meant. */
 export function warningsFor(cluster: Description): string[] {
   const nodes = resolveNodes(cluster);
-  return [...unsetOrder(cluster), ...unmarkedMachines(nodes), ...misspeltKeys(nodes), ...unkeptToken(cluster)];
+  return [
+    ...unsetOrder(cluster),
+    ...unmarkedMachines(nodes),
+    ...misspeltKeys(nodes),
+    ...unkeptToken(cluster),
+    ...unpooledAgents(cluster),
+  ];
 }

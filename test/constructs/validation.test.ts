@@ -114,6 +114,9 @@ test.each([
   [{ serverConfig: { "disable-api-server": false, "no-deploy": "a", "kube-controller-arg": ["a"] } }, []],
   [{ datastore: { endpoint: { env: "DB" } } }, [expect.stringContaining("once all servers are lost")]],
   [{ datastore: { endpoint: { env: "DB" } }, token: { env: "TOKEN" } }, []],
+  [{ agents: nodes("web", 30) }, []],
+  [{ agents: nodes("web", 31) }, [expect.stringMatching(/`agents` lists 31 nodes.*Move them into a pool/)]],
+  [{ agents: [], agentPools: [{ name: "web", agents: nodes("web", 31) }] }, []],
 ])("warnings, case %#", (props, warnings) => {
   let cluster;
   synth(props, (made) => (cluster = made));
