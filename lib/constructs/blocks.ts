@@ -3,7 +3,8 @@ import type { Description } from "../spec/description";
 import { INPUT_VARIABLE, type ProjectLocation } from "../spec/input";
 import type { Addresses } from "./addresses";
 import type { Block } from "./resources";
-import { Templates } from "./tokens";
+import { withSharedReads } from "./shared-reads";
+import { aliasOf, Templates } from "./tokens";
 
 export interface GraphInput {
   readonly description: Description;
@@ -49,7 +50,9 @@ export class Blocks {
   /** Whatever uses these templates depends on all the tokens that went into them. */
   newTemplates(name: string): Templates {
     const templates = new Templates(`${this.id}_${name}`);
-    this.local(name, templates.values);
+    const { tokens, resources } = withSharedReads(templates.values, `${this.id}_${name}_resources`);
+    this.local(aliasOf(name), `\${${this.local(name, tokens)}}`);
+    this.local(`${name}_resources`, resources);
     return templates;
   }
 

@@ -5,6 +5,15 @@ import { Logins } from "./logins";
 import type { Block } from "./resources";
 import type { Templates } from "./tokens";
 
+/** Up to here the names stand in the `for_each` itself, where they read best. */
+const MOST_NAMES_INLINE = 10;
+
+/** Terraform parses a `for_each` anew for each instance, which for a literal costs the square of its length. */
+function forEachOf(blocks: Blocks, name: string, nodes: readonly NodeSpec[]): unknown {
+  const names = Object.fromEntries(nodes.map((node) => [node.name, node.name]));
+  return nodes.length <= MOST_NAMES_INLINE ? names : `\${${blocks.local(`${name}_keys`, names)}}`;
+}
+
 /** Only a key that leaves a for_each runs its destroy action. A block that leaves the configuration does not. */
 function membership(
   blocks: Blocks,
@@ -31,7 +40,7 @@ function membership(
   });
   const members = blocks.local(name, Object.fromEntries(nodes.map((node) => [node.name, entry(node)])));
   return {
-    for_each: Object.fromEntries(nodes.map((node) => [node.name, node.name])),
+    for_each: forEachOf(blocks, name, nodes),
     input: `\${${members}[each.key].input}`,
     triggers_replace: `\${${members}[each.key].machine}`,
     ...blocks.run("leave", { [INPUT_VARIABLE]: unmarked("self.input") }, "destroy"),

@@ -60,6 +60,14 @@ function quote(text: string): string {
 /** How CDKTF writes a string token or a number token inside a string. */
 const ENCODED_TOKEN = /(\$\{TfToken\[[\w:.-]+\]\}|-1\.\d{10,16}e\+289)/;
 
+/**
+ * After a plan, Terraform parses a local's whole expression again for each different index that is taken of it. So
+ * tokens after these are reached through an alias, whose expression is short.
+ */
+const DIRECT_TOKENS = 10;
+
+export const aliasOf = (local: string): string => `${local}_alias`;
+
 /** Writes snapshots into Terraform templates. Tokens are collected in one local, so that they never meet user text. */
 export class Templates {
   /** The value of the local. */
@@ -78,7 +86,8 @@ export class Templates {
 
   private reference(token: string): string {
     if (!this.indexes.has(token)) this.indexes.set(token, this.values.push(token) - 1);
-    return `local.${this.local}[${this.indexes.get(token)}]`;
+    const index = this.indexes.get(token)!;
+    return `local.${index < DIRECT_TOKENS ? this.local : aliasOf(this.local)}[${index}]`;
   }
 
   /** A template that gives the value as JSON. Keys are sorted, so that their order in the source changes nothing. */
