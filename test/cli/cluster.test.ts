@@ -161,6 +161,7 @@ test("plain references are looked up in state, and all else is left to Terraform
 
   expect(value("cloud_server.vm[0].nics[0].ip")).toEqual({ value: "a" });
   expect(value('terraform_data.x["k"].output.ip')).toEqual({ value: "b" });
+  expect(value('local.prod_values_resources["cloud_server.vm"][0].nics[0].ip')).toEqual({ value: "a" });
   expect(value("data.cloud_server.vm.ip")).toEqual({ value: "c" });
   expect(value("cloud_server.vm[1].ip")).toEqual({ value: undefined });
   for (const other of ["var.some_host", "module.net_a.ip", "lower(cloud_server.vm.ip)", "cloud_server.vm[0].typo"]) {

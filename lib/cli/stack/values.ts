@@ -10,6 +10,9 @@ import { initialised, inScratch, type StoredState, terraform } from "./terraform
 const STEP = /\.([\w-]+)|\[(\d+)\]|\["([^"\\$%]*)"\]/g;
 const REFERENCE = new RegExp(`^\\$\\{(data\\.)?([a-z]\\w*_\\w+)\\.([\\w-]+)((?:${STEP.source})+)\\}$`);
 
+/** A resource that many tokens pick from is read through a local, where its address is the key. */
+const SHARED_READ = /^\$\{local\.[\w-]+_values_resources\["([\w.-]+)"\]/;
+
 /** State wraps an attribute that can have any type. */
 function unwrap(value: unknown): unknown {
   const isWrapped = typeof value === "object" && value !== null && Object.keys(value).sort().join() === "type,value";
@@ -18,7 +21,7 @@ function unwrap(value: unknown): unknown {
 
 /** Looks a plain reference to a resource up in state, which nearly every token is. Gives nothing for any other. */
 export function lookUp(expression: string, { resources }: State): { value: unknown } | undefined {
-  const [, data, type, name, rest] = REFERENCE.exec(expression) ?? [];
+  const [, data, type, name, rest] = REFERENCE.exec(expression.replace(SHARED_READ, "${$1")) ?? [];
   if (rest === undefined) return undefined;
   const mode = data ? "data" : "managed";
   const resource = resources.find((it) => !it.module && it.mode === mode && it.type === type && it.name === name);
