@@ -15,6 +15,34 @@ interface Entry {
   readonly machine?: string;
 }
 
+/** The last text that was parsed. A pool asks for each of its hosts, and in between the file only grows. */
+let parsed = { text: "", lines: 0, byAddress: new Map<string, Entry[]>() };
+
+function entriesIn(file: string, text: string): ReadonlyMap<string, readonly Entry[]> {
+  if (text === parsed.text) return parsed.byAddress;
+  const hasGrown = parsed.text.endsWith("\n") && text.slice(0, parsed.text.length) === parsed.text;
+  const before = hasGrown ? parsed : { text: "", lines: 0, byAddress: new Map<string, Entry[]>() };
+  const lines = text.slice(before.text.length).split("\n");
+  const news = lines.flatMap((line, index) => {
+    const [addresses = "", type = "", key = "", machine] = line.trim().split(/\s+/);
+    if (addresses === "" || addresses.startsWith("#")) return [];
+    // Passing over a damaged line would turn a known host into one that is trusted at first sight.
+    if (type === "" || /^[|@]|["']/.test(addresses) || typeOf(Buffer.from(key, "base64")) !== type) {
+      throw new Hopeless(
+        `line ${before.lines + index + 1} of ${file} is not "address type key". Restore the file from version control, or delete that line.`,
+      );
+    }
+    return addresses
+      .toLowerCase()
+      .split(",")
+      .map((address) => ({ address, entry: { type, key, machine } }));
+  });
+  const { byAddress } = before;
+  for (const { address, entry } of news) byAddress.set(address, [...(byAddress.get(address) ?? []), entry]);
+  parsed = { text, lines: before.lines + lines.length - 1, byAddress };
+  return byAddress;
+}
+
 /**
  * The keys seen at one address, kept in the project in the format of OpenSSH's known_hosts. The last line counts.
  * Lines are only ever appended, so runners that work side by side lose none.
@@ -70,25 +98,13 @@ export class HostKeys {
     return existsSync(this.file) ? readText(this.file, "the file of host keys") : "";
   }
 
-  private entries(): Entry[] {
-    return this.text()
-      .split("\n")
-      .flatMap((line, index) => {
-        const [addresses = "", type = "", key = "", machine] = line.trim().split(/\s+/);
-        if (addresses === "" || addresses.startsWith("#")) return [];
-        // Passing over a damaged line would turn a known host into one that is trusted at first sight.
-        if (type === "" || /^[|@]|["']/.test(addresses) || typeOf(Buffer.from(key, "base64")) !== type) {
-          throw new Hopeless(
-            `line ${index + 1} of ${this.file} is not "address type key". Restore the file from version control, or delete that line.`,
-          );
-        }
-        return addresses.toLowerCase().split(",").includes(this.address) ? [{ type, key, machine }] : [];
-      });
+  private entries(): readonly Entry[] {
+    return entriesIn(this.file, this.text()).get(this.address) ?? [];
   }
 
   private append(key: Buffer): void {
     const fields = [this.address, typeOf(key), key.toString("base64"), this.machine];
-    const lineBreak = /[^\n]$/.test(this.text()) ? "\n" : "";
+    const lineBreak = ["", "\n"].includes(this.text().slice(-1)) ? "" : "\n";
     try {
       appendFileSync(this.file, `${lineBreak}${fields.filter(Boolean).join(" ")}\n`);
     } catch (error) {

@@ -1,5 +1,5 @@
 import { createPrivateKey, createPublicKey, verify as verifySignature } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import ssh2 from "ssh2";
 import { expect, test, vi } from "vitest";
@@ -29,6 +29,19 @@ test("a new machineId permits one new key, and an old one none", () => {
   expect(verify(second, "two")).not.toThrow();
   expect(verify(first, "two")).toThrow("has changed");
   expect(verify(first, "one")).toThrow("has changed");
+});
+
+test("lines that another runner adds count, and a damaged one among them has its right number", () => {
+  const file = join(home.dir, "k3s_known_hosts");
+  verify(first)();
+  verify(first, undefined, "cp-2")();
+
+  appendFileSync(file, `cp-1 ${lines[1]}\n`);
+  expect(verify(first)).toThrow("has changed");
+  expect(verify(second)).not.toThrow();
+  appendFileSync(file, "cp-3 torn\n");
+  expect(verify(second)).toThrow("line 4 of");
+  expect(verify(second)).toThrow("line 4 of");
 });
 
 test("a remembered key holds when ~/.ssh/config gives the host another name or a jump host", () => {
