@@ -1,5 +1,7 @@
 /** Whether the text fits a pattern in which `*` is any run of characters and `?` is one. */
 export function fits(pattern: string, text: string): boolean {
+  // Most lines of a known_hosts file are plain names, and each host of a pool is compared with all of them.
+  if (!/[*?]/.test(pattern)) return pattern.toLowerCase() === text.toLowerCase();
   const source = pattern
     .replace(/[^\w*?]/g, "\\$&")
     .replaceAll("?", ".")
