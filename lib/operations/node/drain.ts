@@ -59,6 +59,17 @@ async function workloadsOn(api: Kubernetes, name: string, { podSelector = "" }: 
   return pods.filter(isWorkload);
 }
 
+/** Listing every Node for each that is drained would cost a pool its square, and a few nearly always hold a taker. */
+const SAMPLE = 20;
+
+/** Whether another node could run any of the pods. With no pods, any other node will do. */
+export async function hasTaker(api: Pick<Kubernetes, "list">, name: string, pods: readonly Pod[]): Promise<boolean> {
+  const takes = (node: KubeNode): boolean =>
+    node.metadata.name !== name && (pods.length === 0 || pods.some((pod) => couldRun(pod, node)));
+  const sample = await api.list<KubeNode>(NODES, { limit: String(SAMPLE) });
+  return sample.some(takes) || (await api.list<KubeNode>(NODES)).some(takes);
+}
+
 /** Says why the pod is still there. */
 async function evict(api: Kubernetes, pod: Pod): Promise<string> {
   const { name, namespace, deletionTimestamp } = pod.metadata;
@@ -76,17 +87,12 @@ async function evict(api: Kubernetes, pod: Pod): Promise<string> {
 /** Cordons the node and evicts its pods, within their disruption budgets. The caller uncordons. */
 export async function drain(fleet: Fleet, name: string, options: Drain, purpose: Purpose): Promise<void> {
   const mustGo = (pod: Pod): boolean => purpose === "removal" || reasonToStay(pod, options) === undefined;
-  const [pods, nodes] = await persist(name, "list its pods", () =>
-    fleet.withApi((api) => Promise.all([workloadsOn(api, name, options), api.list<KubeNode>(NODES)])),
-  );
+  const pods = await persist(name, "list its pods", () => fleet.withApi((api) => workloadsOn(api, name, options)));
   const leaving = pods.filter(mustGo);
-  const others = nodes.filter((node) => node.metadata.name !== name);
-  if (
-    purpose === "restart" &&
-    (others.length === 0 || (leaving.length > 0 && !leaving.some((pod) => others.some((node) => couldRun(pod, node)))))
-  ) {
-    return log(name, "not drained: no other node could take its pods");
-  }
+  const canMove =
+    purpose === "removal" ||
+    (await persist(name, "list the Nodes", () => fleet.withApi((api) => hasTaker(api, name, leaving))));
+  if (!canMove) return log(name, "not drained: no other node could take its pods");
 
   await cordon(fleet, name);
   log(name, `cordoned; evicting ${leaving.length} ${leaving.length === 1 ? "pod" : "pods"}`);
