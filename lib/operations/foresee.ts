@@ -60,8 +60,11 @@ const commandOf = ({ name, pool }: NodeSpec): string => (pool === undefined ? `n
 
 /** Of a pool's triggers, those that all its nodes share and this node's own. */
 function ownTriggers({ nodes }: Deploy, node: NodeSpec, keys: readonly string[]): string {
-  const ownerOf = (key: string): string | undefined =>
-    nodes.find(({ name, pool }) => pool !== undefined && pool === node.pool && key.startsWith(`${name}/`))?.name;
+  const names = new Set(nodes.filter(({ pool }) => pool !== undefined && pool === node.pool).map(({ name }) => name));
+  const ownerOf = (key: string): string | undefined => {
+    const name = key.slice(0, Math.max(0, key.indexOf("/")));
+    return names.has(name) ? name : undefined;
+  };
   const own = keys.filter((key) => [undefined, node.name].includes(ownerOf(key)));
   return own.map((key) => (ownerOf(key) ? key.slice(node.name.length + 1) : key)).join(", ");
 }
