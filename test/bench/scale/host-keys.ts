@@ -1,0 +1,25 @@
+// Judges the key of each host of a pool, as a runner does when it connects, and prints what that cost. Argument: AGENTS
+import { createHash } from "node:crypto";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { routeTo } from "../../../lib/ssh/route";
+import { trustFor } from "../../../lib/ssh/trust";
+import { timeOf } from "./cost";
+
+const TYPE = "ssh-ed25519";
+
+function keyOf(host: string): Buffer {
+  const fields = [Buffer.from(TYPE), createHash("sha256").update(host).digest()];
+  return Buffer.concat(fields.flatMap((field) => [Buffer.from([0, 0, 0, field.length]), field]));
+}
+
+const hosts = Array.from({ length: Number(process.argv[2]) }, (_, i) => `web-${i + 1}.invalid`);
+const dir = (process.env.HOME = process.cwd());
+
+function judgeAll(): void {
+  for (const host of hosts) trustFor(routeTo({ host, ssh: {} }), dir).verify(keyOf(host));
+}
+
+const firstSight = timeOf(judgeAll);
+mkdirSync(".ssh");
+writeFileSync(".ssh/known_hosts", hosts.map((host) => `${host} ${TYPE} ${keyOf(host).toString("base64")}\n`).join(""));
+console.log(JSON.stringify({ "first sight": firstSight, "also in ~/.ssh/known_hosts": timeOf(judgeAll) }));

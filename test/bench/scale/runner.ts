@@ -1,0 +1,31 @@
+// Installs and upgrades three servers and a pool on the model of the hosts, and prints what that cost. Argument: AGENTS
+import type { Description } from "../../../lib/spec/description";
+import { emptyState } from "../../faults/model/plan";
+import { Apply } from "../../faults/model/terraform";
+import { World } from "../../faults/model/world";
+import { loadProduct } from "../../faults/product/load";
+import { poolUpgrade } from "../../faults/stories";
+import type { Cost } from "./cost";
+import { ownCpuSeconds } from "./own-time";
+
+/** In the model's time. */
+const LIMIT_MS = 3_600_000;
+
+async function main(size: number): Promise<void> {
+  const [product, world, state] = [await loadProduct(), new World(0), emptyState()];
+  const deploy = async (name: string, description: Description): Promise<Cost> => {
+    world.witness.calls = [];
+    const cpuSeconds = await ownCpuSeconds(async () => {
+      const apply = new Apply(name, world, product, description, state);
+      await world.clock.run(LIMIT_MS, () => apply.isOver);
+      if (!apply.isOver || apply.errors.length > 0)
+        throw new Error(`The ${name} failed: ${apply.errors[0] ?? "it hung"}`);
+    });
+    return { cpuSeconds, requests: world.witness.calls.length };
+  };
+  const { from, to } = poolUpgrade(size, Math.ceil(size / 10));
+  const install = await deploy("install", from!);
+  console.log(JSON.stringify({ "install (simulated)": install, "upgrade (simulated)": await deploy("upgrade", to) }));
+}
+
+void main(Number(process.argv[2]));
