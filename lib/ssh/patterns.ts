@@ -1,6 +1,6 @@
 /** Whether the text fits a pattern in which `*` is any run of characters and `?` is one. */
 export function fits(pattern: string, text: string): boolean {
-  // Most lines of a known_hosts file are plain names, and each host of a pool is compared with all of them.
+  // Each host of a pool is compared with all patterns of a file, and most are plain names.
   if (!/[*?]/.test(pattern)) return pattern.toLowerCase() === text.toLowerCase();
   const source = pattern
     .replace(/[^\w*?]/g, "\\$&")

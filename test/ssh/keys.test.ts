@@ -5,6 +5,7 @@ import ssh2 from "ssh2";
 import { expect, test, vi } from "vitest";
 import { credentialsFor } from "../../lib/ssh/credentials";
 import { HostKeys } from "../../lib/ssh/host-keys";
+import { knownKeys } from "../../lib/ssh/known-hosts";
 import { routeTo } from "../../lib/ssh/route";
 import { trustFor } from "../../lib/ssh/trust";
 import { asSavedOnWindows, useHome } from "./home";
@@ -65,6 +66,14 @@ test.each(["k3s_known_hosts", ".ssh/known_hosts"])(
     expect(check(second)).toThrow("line 1 of");
   },
 );
+
+test("known_hosts gives a host's lines in the file's order, whether they name it or have a pattern", () => {
+  const hosts = ["cp-*", "cp-2", "web,CP-1,cp-1", "cp-?,!cp-1", "cp-10", "@revoked cp-1", "cp-1,!cp-1", "*"];
+  const file = home.write("known_hosts", hosts.map((host) => `${host} ${lines[0]}`).join("\n"));
+
+  expect(knownKeys([file], "cp-1").map(({ line }) => line)).toEqual([1, 3, 6, 8]);
+  expect(knownKeys([file], "cp-2").map(({ line }) => line)).toEqual([1, 2, 4, 8]);
+});
 
 test("a merge conflict in the file of host keys is named", () => {
   verify(first)();
