@@ -24,9 +24,15 @@ import { refusals } from "./node/rules";
 import { syncWithoutRestart } from "./node/sync";
 import { despiteLosses, isLostConnection } from "./reconnect";
 
+/** Each deploy's nodes by role and pool, so that a pool is not gathered anew for each of its nodes. */
+const groups = new WeakMap<Deploy, Map<string, NodeSpec[]>>();
+
 /** Such as "server 2 of 3". */
-function placeOf({ nodes }: Deploy, node: NodeSpec): string {
-  const peers = nodes.filter((other) => other.role === node.role && other.pool === node.pool);
+function placeOf(deploy: Deploy, node: NodeSpec): string {
+  const known = groups.get(deploy) ?? new Map<string, NodeSpec[]>();
+  const key = `${node.role} ${node.pool ?? ""}`;
+  const peers = known.get(key) ?? deploy.nodes.filter(({ role, pool }) => role === node.role && pool === node.pool);
+  groups.set(deploy, known.set(key, peers));
   return `${node.role} ${peers.indexOf(node) + 1} of ${peers.length}${node.pool === undefined ? "" : ` in ${node.pool}`}`;
 }
 
