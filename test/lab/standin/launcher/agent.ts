@@ -4,6 +4,7 @@ import { startContainerd } from "./containerd";
 import { HttpError } from "./http";
 import { loopbackUrl } from "./kube";
 import { type NodeSetup, configureNode, saveNodeFiles, startKubelet } from "./kubelet";
+import { isLight, runLightKubelet } from "./light-kubelet";
 import { log } from "./log";
 import { repeat, retry } from "./loops";
 import { ownNodePassword } from "./node-password";
@@ -40,6 +41,10 @@ export async function runAgent(config: Config): Promise<void> {
     balancer.learn(await supervisor.json<string[]>("GET", "/v1-k3s/apiservers").catch(failOver));
   });
 
+  if (isLight()) {
+    await notifyReady();
+    return runLightKubelet(config, port);
+  }
   await startContainerd(config);
   startKubelet(config, setup, port);
   log.info("k3s agent is up and running");
