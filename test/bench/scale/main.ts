@@ -51,17 +51,19 @@ async function bench(): Promise<void> {
   Object.assign(process.env, await prepareTools());
   const [terraform] = (await run(["terraform", "version"])).split("\n");
   const machine = `${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}, ${terraform}`;
-
-  const rows: Row[] = subjects.flatMap((subject) =>
-    rowsOf(
-      subject,
-      Array.from({ length: runs }, () => [once(subject, SIZES[0]), once(subject, SIZES[1])] as const),
-    ),
-  );
-  console.log(`${machine}; the median (least–most) of ${runs} runs\n\n${tableOf(rows, SIZES)}\n`);
+  console.log(`${machine}; the median (least–most) of ${runs} ${runs === 1 ? "run" : "runs"}`);
   console.log("Simulated: an apply's runners are empty programs, and the runner's hosts are a model in memory.");
-  if (options.json)
-    writeFileSync(options.json, `${JSON.stringify({ machine, runs, sizes: SIZES, rows }, undefined, 2)}\n`);
+
+  // A whole run takes many minutes, so each subject is reported as it ends.
+  const rows: Row[] = [];
+  for (const subject of subjects) {
+    const costs = Array.from({ length: runs }, () => [once(subject, SIZES[0]), once(subject, SIZES[1])] as const);
+    const own = rowsOf(subject, costs);
+    console.log(`\n${tableOf(own, SIZES)}\n`);
+    rows.push(...own);
+    if (options.json)
+      writeFileSync(options.json, `${JSON.stringify({ machine, runs, sizes: SIZES, rows }, undefined, 2)}\n`);
+  }
 }
 
 bench().catch((error: Error) => {
