@@ -61,8 +61,9 @@ async function bench(): Promise<void> {
     const own = rowsOf(subject, costs);
     console.log(`\n${tableOf(own, SIZES)}\n`);
     rows.push(...own);
-    if (options.json)
+    if (options.json) {
       writeFileSync(options.json, `${JSON.stringify({ machine, runs, sizes: SIZES, rows }, undefined, 2)}\n`);
+    }
   }
 }
 

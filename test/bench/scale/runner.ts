@@ -18,8 +18,9 @@ async function main(size: number): Promise<void> {
     const cpuSeconds = await ownCpuSeconds(async () => {
       const apply = new Apply(name, world, product, description, state);
       await world.clock.run(LIMIT_MS, () => apply.isOver);
-      if (!apply.isOver || apply.errors.length > 0)
+      if (!apply.isOver || apply.errors.length > 0) {
         throw new Error(`The ${name} failed: ${apply.errors[0] ?? "it hung"}`);
+      }
     });
     return { cpuSeconds, requests: world.witness.calls.length };
   };
