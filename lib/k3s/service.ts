@@ -68,10 +68,14 @@ export async function allowStart(host: Host, binDir: string): Promise<void> {
   await host.run(sh`chmod 755 ${binDir}/k3s`);
 }
 
-/** The journal's last lines. k3s can print a long trace or its usage after the cause, so the last errors come too. */
 export async function journalTail(host: Host, role: Role): Promise<string> {
-  const lines = (await host.run(initCommand(role, "log"))).trimEnd().split("\n");
-  const cause = /level=fatal|^Error:|^F\d{4} |^panic:|Incorrect Usage/;
+  return gistOfLog(await host.run(initCommand(role, "log")));
+}
+
+/** A log's last lines, without any usage text. k3s can print a long trace after the cause, so the last errors come too. */
+export function gistOfLog(text: string): string {
+  const lines = text.split("\n").filter((line) => !/^(\s|$|Usage:$|Flags:$)/.test(line));
+  const cause = /level=fatal|^Error:|^F\d{4} |^panic:|Incorrect Usage|unknown flag/;
   const causes = lines
     .slice(0, -12)
     .filter((line) => cause.test(line))

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { parseStatus } from "../../lib/k3s/service";
+import { gistOfLog, parseStatus } from "../../lib/k3s/service";
 
 test.each([
   ["1000.250000000", 1_000_250],
@@ -7,4 +7,16 @@ test.each([
   ["1000.", 1_000_999],
 ])("a clock that says %s never dates a start too early", (now, nowMs) => {
   expect(parseStatus(`Process=boot/7/4000\nUptime=50.00\nNow=${now}\n`)).toMatchObject({ nowMs, ageMs: 10_000 });
+});
+
+test("the cause of an exit is quoted, though the kubelet's usage and the next start follow it", () => {
+  const cause = 'E0101 00:00:00.000000 7 server.go:1] "Failed to parse kubelet flag" err="unknown flag: --x"';
+  const exit = [cause, "Usage:", "  kubelet [flags]", "", "Flags:", ...Array(200).fill("      --flag string  Help")];
+
+  expect(gistOfLog(exit.join("\n"))).toBe(cause);
+  expect(gistOfLog([...exit, ...Array(50).fill("starting")].join("\n")).split("\n")).toEqual([
+    cause,
+    "…",
+    ...Array(12).fill("starting"),
+  ]);
 });
