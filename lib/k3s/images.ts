@@ -74,7 +74,11 @@ export async function syncImages(
   const added = await placeImages(host, wanted, dataDir);
   // Only releases from 2025 on notice an archive that appears while they run.
   for (const name of added) {
-    const command = sh`case ${name} in *gz) gzip -dc ;; *) cat ;; esac < ${dir}/${name} | ${binDir}/k3s ctr -a /run/k3s/containerd/containerd.sock -n k8s.io images import -`;
+    // A k3s that was built without its bundle has no `ctr` of its own.
+    const command = sh`load() {
+        case ${name} in *gz) gzip -dc ;; *) cat ;; esac < ${dir}/${name} | "$@" -a /run/k3s/containerd/containerd.sock -n k8s.io images import -
+      }
+      load ${binDir}/k3s ctr || load ctr`;
     const { code } = await during(host.name, "the import of images", host.attempt(command, IMPORT_SECONDS));
     if (code !== 0) {
       log(host.name, `warning: ${name} could not be imported now; k3s imports it at its next start at the latest`);
