@@ -14,7 +14,7 @@ async function attempt(host: Host, node: Hooked, hook: keyof Hooks, seconds: num
   const [file, output] = [`${STATE_DIR}/hook.sh`, `${STATE_DIR}/hook.log`];
   const limit = Math.max(1, Math.ceil(seconds));
   const start = Date.now();
-  const { code, stdout } = await host.attempt(
+  const { code, stdout, stderr } = await host.attempt(
     exclusively(sh`${writeFile(file, `${node.hooks[hook]!.replaceAll("\r\n", "\n")}\n`)}
       ${exportAll({ NODE_NAME: node.name, NODE_ROLE: node.role })}
       code=0; timeout -s KILL ${limit} sh -e ${file} > ${output} 2>&1 || code=$?
@@ -23,7 +23,9 @@ async function attempt(host: Host, node: Hooked, hook: keyof Hooks, seconds: num
   );
   if (code === 0) return undefined;
   const outcome = Date.now() - start >= limit * 1000 ? `did not end within ${limit} s` : `exited with code ${code}`;
-  return `the ${hook} hook ${outcome}${stdout.trim() === "" ? "" : `\n${indent(stdout)}`}`;
+  // The hook's own output comes as stdout. stderr tells why it could not be started, as on a full disk.
+  const said = stdout.trim() === "" ? stderr : stdout;
+  return `the ${hook} hook ${outcome}${said.trim() === "" ? "" : `\n${indent(said)}`}`;
 }
 
 export async function runHook(host: Host, node: Hooked, hook: Exclude<keyof Hooks, "ready">): Promise<void> {
