@@ -1,4 +1,5 @@
 import { table } from "../../../lib/cli/output";
+import { medianOf } from "../samples";
 import type { Cost, Costs } from "./cost";
 
 export interface Spread {
@@ -27,9 +28,7 @@ const FIGURES: Record<keyof Cost, { heading: string; digits: number }> = {
 };
 
 function spreadOf(values: readonly number[]): Spread {
-  const sorted = values.toSorted((a, b) => a - b);
-  const median = (sorted[(sorted.length - 1) >> 1]! + sorted[sorted.length >> 1]!) / 2;
-  return { median, least: sorted[0]!, most: sorted.at(-1)! };
+  return { median: medianOf(values), least: Math.min(...values), most: Math.max(...values) };
 }
 
 /** `runs` has the costs at the small size and at the large one. */

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Agent, request } from "node:https";
+import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { parse } from "yaml";
 
@@ -42,7 +43,7 @@ export class Api {
         text(response)
           .then((answer) =>
             response.statusCode! < 300
-              ? resolve(JSON.parse(answer))
+              ? resolve(answer === "ok" ? answer : JSON.parse(answer))
               : reject(new Error(`${response.statusCode} ${answer}`)),
           )
           .catch(reject);
@@ -50,6 +51,25 @@ export class Api {
         .on("error", reject)
         .end(body && JSON.stringify(body));
     });
+  }
+
+  /** Reports each state of the objects at `path`, and connects again after a loss. Call the result to stop. */
+  watch(host: string, path: string, report: (object: Json) => void): () => void {
+    const stopped = new AbortController();
+    const open = (): void => {
+      if (stopped.signal.aborted) return;
+      const options = { agent: this.agent, host, port: this.port, path: `${path}?watch=1`, signal: stopped.signal };
+      request(options, (response) => {
+        if (response.statusCode !== 200) return void response.resume();
+        const lines = createInterface(response).on("error", () => undefined);
+        lines.on("line", (line) => void (line.endsWith("}}") && report(JSON.parse(line).object)));
+      })
+        .on("error", () => undefined)
+        .on("close", () => setTimeout(open, 500).unref())
+        .end();
+    };
+    open();
+    return () => stopped.abort();
   }
 
   /** Tries each server in turn. */

@@ -1,0 +1,104 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { stringify } from "yaml";
+import { Fleet } from "../../lib/operations/fleet";
+import { Api } from "../e2e/support/api";
+import { namesOf, run, startWatchedHosts } from "../e2e/support/hosts";
+import type { LabHost, LabInfo } from "../lab";
+import { pollForProof } from "./proof";
+import type { Samples } from "./samples";
+import { timeUpgrade } from "./writes";
+
+// What a shell loop would do. Its commands enter the hosts directly, so it does not even pay for SSH.
+
+const nodesOf = (lab: LabInfo): LabHost[] => [...lab.servers, ...lab.agents];
+
+async function install(lab: LabInfo, version: string, dir: string): Promise<Api> {
+  const [first] = lab.servers;
+  const { scriptUrl, artifactUrl } = lab.installer;
+  let api: Api | undefined;
+  for (const node of nodesOf(lab)) {
+    const role = lab.servers.includes(node) ? "server" : "agent";
+    const joining = node === first ? { "cluster-init": true } : { server: `https://${first!.host}:6443` };
+    const config = { ...lab[`${role}Config`], ...joining, token: "bare-loop", "node-name": node.name };
+    const since = Date.now();
+    await run(
+      node.name,
+      `mkdir -p /etc/rancher/k3s; cat > /etc/rancher/k3s/config.yaml
+       export INSTALL_K3S_SKIP_SELINUX_RPM=true INSTALL_K3S_ARTIFACT_URL=${artifactUrl} INSTALL_K3S_VERSION=${version}
+       curl -fsS ${scriptUrl} | sh -s - ${role}`,
+      stringify(config),
+    );
+    if (!api) {
+      writeFileSync(join(dir, "kubeconfig"), await run(node.name, "cat /etc/rancher/k3s/k3s.yaml"));
+      api = new Api(
+        join(dir, "kubeconfig"),
+        lab.servers.map(({ host }) => host),
+      );
+    }
+    await pollForProof(api, node, version, since);
+  }
+  return api!;
+}
+
+async function stage(lab: LabInfo, version: string): Promise<void> {
+  const url = `${lab.installer.artifactUrl}/${encodeURIComponent(version)}/k3s`;
+  const line = `cd /usr/local/bin; curl -fsS -o k3s.next ${url}; chmod 755 k3s.next; sync k3s.next`;
+  await Promise.all(namesOf(lab).map((name) => run(name, line)));
+}
+
+async function restart(api: Api, node: LabHost, version: string): Promise<void> {
+  const unit = api.servers.includes(node.host) ? "k3s" : "k3s-agent";
+  // A server that exits on its way up fails the restart, and systemd starts it again.
+  const line = `cd /usr/local/bin; mv k3s.next k3s; date +%s%3N
+    systemctl restart ${unit} || timeout 300 sh -c 'until systemctl is-active -q ${unit}; do sleep 0.1; done'`;
+  await pollForProof(api, node, version, Number(await run(node.name, line)));
+}
+
+/** Moves the leadership where the product would. Only gRPC can do that on every release, so the client is the product's. */
+async function moveLeaderOff(fleet: Fleet, index: number): Promise<void> {
+  const etcd = await fleet.etcdOn(fleet.servers[index]!);
+  const { id, leader } = await etcd.serving();
+  if (id !== leader) return;
+  const heir = fleet.servers.at(index === 0 ? -1 : 0)!;
+  await etcd.moveLeader((await etcd.members()).find(({ address }) => address === heir.host)!.id);
+}
+
+/** One run of each baseline, on hosts of its own. */
+export async function runBaselines(samples: Samples): Promise<void> {
+  const lab = await startWatchedHosts({ servers: 3, agents: 2 });
+  const [older, newer] = lab.versions as [string, string];
+  const dir = mkdtempSync(join(tmpdir(), "k3s-bench-"));
+  const fleet = new Fleet(
+    "bare",
+    dir,
+    lab.servers.map((server) => ({ ...server, role: "server", ssh: lab.ssh })),
+  );
+  try {
+    let api!: Api;
+    await samples.time("install: bare loop", async () => (api = await install(lab, older, dir)));
+
+    await stage(lab, newer);
+    await Promise.all(fleet.servers.map(async (server) => (await fleet.etcdOn(server)).serving()));
+    await timeUpgrade(samples, api, "floor", async () => {
+      for (const [index, node] of nodesOf(lab).entries()) {
+        if (index < lab.servers.length) await moveLeaderOff(fleet, index);
+        await restart(api, node, newer);
+      }
+    });
+
+    await stage(lab, older);
+    await timeUpgrade(samples, api, "plain loop", async () => {
+      for (const node of nodesOf(lab)) await restart(api, node, older);
+    });
+
+    await stage(lab, newer);
+    await timeUpgrade(samples, api, "all at once", () =>
+      Promise.all(nodesOf(lab).map((node) => restart(api, node, newer))),
+    );
+  } finally {
+    fleet.close();
+    rmSync(dir, { recursive: true });
+  }
+}

@@ -1,0 +1,96 @@
+import { Api } from "../e2e/support/api";
+import { commandSucceeds, installedCommand } from "../e2e/support/command";
+import { namesOf, recordStarts, run, startWatchedHosts } from "../e2e/support/hosts";
+import { labProps, Project, succeeds } from "../e2e/support/project";
+import type { LabInfo } from "../lab";
+import { fromFarAway } from "./far-away";
+import { watchProofs } from "./proof";
+import type { Samples } from "./samples";
+import { timeUpgrade } from "./writes";
+
+const COMMAND_RUNS = 3;
+
+interface Bench {
+  readonly samples: Samples;
+  readonly lab: LabInfo;
+  readonly project: Project;
+  readonly api: Api;
+}
+
+/** A node's restart and proof last from systemd's stop until the service is up and the API has the rest. All else is ours. */
+async function upgrade({ samples, lab, project, api }: Bench, of: string, version: string, env = {}): Promise<void> {
+  await project.edit({ version }).synth();
+  const starts = recordStarts(namesOf(lab));
+  const stopWatching = watchProofs(api);
+  let [begun, ended] = [0, 0];
+  await timeUpgrade(samples, api, of, async () => {
+    begun = Date.now();
+    await succeeds(project.terraform(["apply"], env));
+    ended = Date.now();
+  });
+  const provedAt = stopWatching();
+  const all = await starts();
+  const spans = all
+    .filter(({ wasStopped }) => wasStopped)
+    .map(({ name, downAt }) => {
+      const { upAt } = all.find((start) => start.name === name && start.downAt >= downAt && start.upAt < Infinity)!;
+      return { from: downAt, to: Math.max(upAt, provedAt(name, version, downAt)) };
+    });
+  const between = spans.slice(1).map(({ from }, i) => (from - spans[i]!.to) / 1000);
+  console.error(`between nodes: ${between.join(", ")} s`);
+  samples.add(`own time per node: ${of}`, between.reduce((sum, seconds) => sum + seconds) / between.length);
+  samples.add(`own time before the first node: ${of}`, (spans[0]!.from - begun) / 1000);
+  samples.add(`own time after the last node: ${of}`, (ended - spans.at(-1)!.to) / 1000);
+}
+
+/** By the hosts' own count of what arrives at their port. */
+async function connectionsDuring(lab: LabInfo, work: () => Promise<unknown>): Promise<number> {
+  const rule =
+    "table inet count {\nchain input {\ntype filter hook input priority 0\ntcp dport 22 tcp flags == syn counter\n}\n}\n";
+  await Promise.all(namesOf(lab).map((name) => run(name, "nft -f -", rule)));
+  await work();
+  const lists = await Promise.all(
+    namesOf(lab).map((name) => run(name, "nft list table inet count; nft delete table inet count")),
+  );
+  return lists.reduce((sum, list) => sum + Number(/packets (\d+)/.exec(list)![1]), 0);
+}
+
+async function whileQuiet({ samples, lab, project }: Bench): Promise<void> {
+  const plan = (): Promise<string> => succeeds(project.terraform(["plan", "-detailed-exitcode"]));
+  const status = (): Promise<unknown> => commandSucceeds(project, "status");
+  samples.add(
+    "SSH connections: plan",
+    await connectionsDuring(lab, () => samples.time("plan with no changes", plan)),
+    "",
+  );
+  samples.add("SSH connections: status", await connectionsDuring(lab, status), "");
+  for (let i = 0; i < COMMAND_RUNS; i++) await samples.time("command: status", status);
+}
+
+/** One run of each of the product's measures, on hosts of its own. */
+export async function runProduct(samples: Samples): Promise<void> {
+  installedCommand();
+  const lab = await startWatchedHosts({ servers: 3, agents: 2 });
+  const [older, newer] = lab.versions as [string, string];
+  const project = new Project(labProps(lab));
+  try {
+    await project.synth();
+    await samples.time("install: product", () => succeeds(project.terraform(["apply"])));
+    const bench = {
+      samples,
+      lab,
+      project,
+      api: new Api(
+        project.kubeconfig,
+        lab.servers.map(({ host }) => host),
+      ),
+    };
+    await upgrade(bench, "product", newer);
+    await fromFarAway([...lab.servers, ...lab.agents], 100, (env) =>
+      upgrade(bench, "product, 100 ms away", older, env),
+    );
+    await whileQuiet(bench);
+  } finally {
+    project.remove();
+  }
+}
