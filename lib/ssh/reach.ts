@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Failure } from "../local/failure";
 import { waitFor } from "../local/wait";
-import { ConnectionError, LoginRefused } from "./errors";
+import { ConnectionError, LoginRefused, WayBlocked } from "./errors";
 import type { Host } from "./host";
 import { type Script, sh } from "./quote";
 
@@ -42,6 +42,7 @@ export async function reach(host: Host, seconds: number, probe: Script): Promise
   if (last instanceof LoginRefused) {
     throw new LoginRefused(`${fault} (tried for ${seconds} s). Check the user, and the key or password.`);
   }
+  if (last instanceof WayBlocked) throw new WayBlocked(`${fault} (tried for ${seconds} s)`);
   throw new ConnectionError(
     `${fault} (tried for ${seconds} s). Check its \`host\` and \`ssh\`. To deploy around a host that is offline, set \`paused: true\` on it.`,
   );
