@@ -95,6 +95,8 @@ export class EtcdCluster {
 
   add(address: string, isLearner: boolean): Member {
     const id = String(parseInt(this.random.hex(), 16));
+    // The world that made the earlier members may have drawn the same numbers.
+    if (this.stored.members.some((other) => other.id === id)) return this.add(address, isLearner);
     const member = { id, address, name: "", isLearner, addedAt: this.clock.now, index: 0 };
     this.stored.members.push(member);
     return member;
