@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { STATE_DIR } from "../k3s/paths";
-import { Failure, messageOf } from "../local/failure";
-import { type Script, sh, writeFile } from "../ssh/quote";
+import { bullets, Failure, messageOf } from "../local/failure";
+import { flush, type Script, sh, writeFile } from "../ssh/quote";
 import type { Fleet } from "./fleet";
 
 // Each server keeps the last word that it heard, be it a pause or a resume, and the highest serial counts. So a resume
@@ -38,7 +38,7 @@ export function lastWord(words: readonly (Pause | undefined)[]): Pause | undefin
 
 export function writePause(pause: Pause): Script {
   return sh`${writeFile(PAUSE_FILE, JSON.stringify(pause))}
-    sync ${PAUSE_FILE} 2>/dev/null || :`;
+    ${flush(PAUSE_FILE)}`;
 }
 
 /** Such as `ada on desk at 2027-01-31T02:00:00Z ("disk swap")`. */
@@ -73,8 +73,6 @@ export async function setPause(fleet: Fleet, word: Pick<Pause, "paused" | "by" |
   const now = { format: 1, serial, at: new Date().toISOString().replace(/\.\d+/, ""), ...word };
   await onAll(writePause(now));
   if (Object.keys(missed).length < fleet.servers.length) return { before, now, missed };
-  const faults = Object.entries(missed).map(([name, fault]) => `  - ${name}: ${fault}`);
-  throw new Failure(
-    `Nothing was ${word.paused ? "paused" : "resumed"}, since no server took it:\n${faults.join("\n")}`,
-  );
+  const faults = Object.entries(missed).map(([name, fault]) => `${name}: ${fault}`);
+  throw new Failure(`Nothing was ${word.paused ? "paused" : "resumed"}, since no server took it:\n${bullets(faults)}`);
 }

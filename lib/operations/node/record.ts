@@ -4,7 +4,7 @@ import { processId } from "../../k3s/service";
 import { Failure } from "../../local/failure";
 import type { Role } from "../../spec/cluster";
 import type { Host } from "../../ssh/host";
-import { sh, writeFile } from "../../ssh/quote";
+import { flush, sh, writeFile } from "../../ssh/quote";
 
 export const RECORD_FILE = `${STATE_DIR}/record.json`;
 /** Exists once a change's files are all in place, and names the process that was running then. */
@@ -66,7 +66,7 @@ export async function recordChange(host: Host, record: HostRecord): Promise<void
   const next = `${RECORD_FILE}.next`;
   await host.run(sh`${writeFile(next, JSON.stringify(record))}
     rm -f ${INSTALLED_FILE}; mv -f ${next} ${RECORD_FILE}
-    sync ${RECORD_FILE} 2>/dev/null || :`);
+    ${flush(RECORD_FILE)}`);
 }
 
 /** Notes the state that manages the host from now on, as after a lost state, and changes nothing else. */

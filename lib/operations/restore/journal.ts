@@ -3,7 +3,7 @@ import { workDir } from "../../k3s/datastore";
 import { STATE_DIR } from "../../k3s/paths";
 import { Failure } from "../../local/failure";
 import type { Host } from "../../ssh/host";
-import { sh, writeFile } from "../../ssh/quote";
+import { flush, sh, writeFile } from "../../ssh/quote";
 import type { Finding } from "../cluster-rules";
 import type { Deploy } from "../deploy";
 import type { Sighting } from "../fleet";
@@ -59,7 +59,7 @@ export async function readJournal(host: Host, dataDir: string): Promise<Journal 
 export async function writeJournal(host: Host, dataDir: string, journal: Journal): Promise<void> {
   await host.run(sh`${writeFile(fileIn(dataDir), JSON.stringify(journal))}
     mkdir -p ${STATE_DIR}; ln -sf ${fileIn(dataDir)} ${LINK}
-    sync ${[fileIn(dataDir), workDir(dataDir), STATE_DIR]} 2>/dev/null || :`);
+    ${flush([fileIn(dataDir), workDir(dataDir), STATE_DIR])}`);
 }
 
 /** Also removes the staged snapshot. */
