@@ -1,6 +1,6 @@
 // The `cdktf-k3s` command.
 import { CommanderError } from "commander";
-import { Failure } from "../local/failure";
+import { lastWords } from "../local/failure";
 import { Interrupted } from "../local/interrupt";
 import { logTo } from "../local/log";
 import { runAsCommand } from "../local/run";
@@ -16,10 +16,7 @@ function exit(code?: number): void {
 
 function fail(error: unknown): void {
   if (error instanceof CommanderError) return exit(error.exitCode === 0 ? EXIT.ok : EXIT.usage);
-  const text =
-    error instanceof Failure
-      ? error.message
-      : `cdktf-k3s met an error that it did not expect:\n${(error as Error).stack}`;
+  const text = lastWords(error);
   const isInterrupted = error instanceof Interrupted;
   const shown = hang("", isInterrupted ? text : `error: ${text}`, process.stderr);
   process.stderr.write(`${shown.replace(/^error:/, (label) => paint("red", label, process.stderr))}\n`);

@@ -1,4 +1,5 @@
-import { Failure } from "../local/failure";
+import { bullets, Failure } from "../local/failure";
+import { grouped } from "../local/lists";
 import type { NodeOutcome, Rollout } from "../operations/history/events";
 import type { History } from "../operations/history/read";
 import { wayBack } from "../operations/history/way-back";
@@ -17,7 +18,7 @@ const STYLES: Readonly<Record<Rollout["result"], Style>> = {
 
 export function requireAnswer({ anyAnswered, silent }: History): void {
   const faults = Object.entries(silent).map(([name, fault]) => `${name}: ${fault}`);
-  if (!anyAnswered) throw new Failure(`No server answered:\n${faults.map((fault) => `  - ${fault}`).join("\n")}`);
+  if (!anyAnswered) throw new Failure(`No server answered:\n${bullets(faults)}`);
   for (const fault of faults) warn(fault);
 }
 
@@ -42,12 +43,10 @@ export function rolloutJson(rollout: Rollout): object {
 function nodeLines(rollout: Rollout): string[] {
   const underWay = rollout.endedAt ? "not finished" : "under way";
   const states = { started: ` (${underWay})`, done: "", failed: " (failed)", stopped: " (called off)" };
-  const byText = new Map<string, string[]>();
-  for (const { node, change, state } of rollout.nodes) {
-    byText.set(change + states[state], [...(byText.get(change + states[state]) ?? []), node]);
-  }
-  if (untouched(rollout).length > 0) byText.set(rollout.endedAt ? "not reached" : "queued", untouched(rollout));
-  return [...byText].map(([text, names]) => `${names.join(", ")}: ${text}`);
+  const shared = grouped(rollout.nodes, ({ change, state }) => change + states[state]);
+  const lines = shared.map(([text, same]) => `${same.map(({ node }) => node).join(", ")}: ${text}`);
+  const rest = untouched(rollout).join(", ");
+  return rest ? [...lines, `${rest}: ${rollout.endedAt ? "not reached" : "queued"}`] : lines;
 }
 
 export function rolloutText(rollout: Rollout): string {

@@ -1,6 +1,6 @@
 import { WITH_PORT } from "../spec/address";
 import { DEFAULT_API_PORT } from "../spec/config";
-import { ARGUMENT_VARIABLE, SCRATCH_DIR } from "../spec/input";
+import { ARGUMENT_VARIABLE, SCRATCH_DIR } from "../spec/channels";
 import { runsApi } from "../spec/roles";
 import { type Blocks, unmarked } from "./blocks";
 import { projectPath } from "./project";

@@ -1,6 +1,7 @@
+import { INPUT_VARIABLE } from "../spec/channels";
 import { type NodeSpec, resolveNodes } from "../spec/cluster";
 import type { Description } from "../spec/description";
-import { INPUT_VARIABLE, type ProjectLocation } from "../spec/input";
+import type { ProjectLocation } from "../spec/input";
 import type { Addresses } from "./addresses";
 import type { Block } from "./resources";
 import { withSharedReads } from "./shared-reads";

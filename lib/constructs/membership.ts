@@ -1,5 +1,6 @@
 import { type NodeSpec, nodeTimeoutSeconds } from "../spec/cluster";
-import { INPUT_VARIABLE, loginNames, type Member, type Wanted, WANTED_LOCAL } from "../spec/input";
+import { INPUT_VARIABLE } from "../spec/channels";
+import { loginNames, type Member, type Wanted, WANTED_LOCAL } from "../spec/input";
 import { type Blocks, unmarked } from "./blocks";
 import { Logins } from "./logins";
 import type { Block } from "./resources";

@@ -1,7 +1,7 @@
 import { log } from "../local/log";
 import { checksumOf, type HostFiles } from "../spec/files";
 import type { Host } from "../ssh/host";
-import { type Script, sh, writeFile } from "../ssh/quote";
+import { flush, type Script, sh, writeFile } from "../ssh/quote";
 import { PREVIOUS_DIR, STATE_DIR } from "./paths";
 
 // The files of the `files` prop. Each has a folder in the ledger, with its `path` and any `original` that it displaced.
@@ -73,7 +73,7 @@ export async function syncFiles(host: Host, files: HostFiles): Promise<boolean> 
         printf %s "$path" > "$entry/next"; mv "$entry/next" "$entry/path"
       fi
       ${isSame ? [] : writeFile(path, content)}
-      chmod ${mode} "$path"; sync "$path" 2>/dev/null || :`);
+      chmod ${mode} "$path"; ${flush(path)}`);
     log(host.name, `wrote ${path}`);
     hasChanged = true;
   }

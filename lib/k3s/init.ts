@@ -5,9 +5,7 @@ import { type Init, serviceName } from "./paths";
 // What each init system is asked, in its own words.
 
 export interface InitCommands {
-  /** Prints the id of the service's main process. It may be stale, or 0. */
-  readonly pid: Script;
-  /** Prints `ActiveState=` in systemd's words, and `NRestarts=`. */
+  /** Prints `ActiveState=` in systemd's words, `NRestarts=`, and `MainPID=`, which may be stale, or 0. */
   readonly state: Script;
   /** Returns at once, and goes on if the connection is lost. */
   readonly restart: Script;
@@ -20,8 +18,7 @@ export interface InitCommands {
 
 function systemd(name: string): InitCommands {
   return {
-    pid: sh`systemctl show -p MainPID ${name} | cut -d= -f2`,
-    state: sh`systemctl show -p ActiveState -p NRestarts ${name}`,
+    state: sh`systemctl show -p MainPID -p ActiveState -p NRestarts ${name}`,
     restart: sh`systemctl --no-block restart ${name}`,
     stop: sh`systemctl stop ${name} || ! systemctl is-active -q ${name}`,
     enable: sh`systemctl daemon-reload; systemctl enable ${name} 2>/dev/null`,
@@ -41,9 +38,9 @@ function openrc(name: string): InitCommands {
       sleep 0.2 2>/dev/null || sleep 1
     done`;
   return {
-    pid,
-    state: sh`if [ ! -e /run/openrc/started/${name} ]; then echo ActiveState=inactive
-      elif [ -d "/proc/$(${pid})" ]; then echo ActiveState=active
+    state: sh`pid=$(${pid}); echo "MainPID=$pid"
+      if [ ! -e /run/openrc/started/${name} ]; then echo ActiveState=inactive
+      elif [ -d "/proc/$pid" ]; then echo ActiveState=active
       else echo ActiveState=activating; fi
       echo "NRestarts=$(cat /run/openrc/options/${name}/start_count 2>/dev/null)"`,
     restart: sh`setsid sh -c ${sh`${stop}; exec rc-service ${name} start`.text} >> /var/log/${name}.log 2>&1 &`,

@@ -32,6 +32,7 @@ export interface KubeNode {
 }
 
 export interface Lease {
+  readonly metadata?: Metadata;
   readonly spec: { readonly renewTime?: string };
 }
 
@@ -51,8 +52,11 @@ export function nodePath(name: string): string {
   return `${NODES}/${name}`;
 }
 
+export const LEASE_NAMESPACE = "kube-node-lease";
+export const LEASES = `/apis/coordination.k8s.io/v1/namespaces/${LEASE_NAMESPACE}/leases`;
+
 export function leasePath(name: string): string {
-  return `/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/${name}`;
+  return `${LEASES}/${name}`;
 }
 
 export function nodePasswordPath(name: string): string {

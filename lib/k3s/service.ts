@@ -18,18 +18,21 @@ export interface ServiceStatus {
 
 const TICK_MS = 10;
 
-/** Prints the id of the service's process, or nothing. */
-export function processId(role: Role): Script {
-  return sh`pid=$(${initCommand(role, "pid")})
-    ticks=$(sed 's/.*) //' "/proc/$pid/stat" 2>/dev/null | cut -d' ' -f20)
-    [ -z "$ticks" ] || echo "$(cat /proc/sys/kernel/random/boot_id)/$pid/$ticks"`;
+/** Sets `$state` to what the init system says, and `$process` to the id of the service's process, or to nothing. */
+export function findProcess(role: Role): Script {
+  // It runs ten times a second beside a k3s that is starting, so it starts no program that it can do without.
+  return sh`state=$(${initCommand(role, "state")})
+    pid=\${state#*MainPID=}; pid=\${pid%%[!0-9]*}; process=
+    if { read -r stat < "/proc/\${pid:-0}/stat"; } 2>/dev/null; then
+      read -r boot < /proc/sys/kernel/random/boot_id
+      set -- \${stat##*') '}; shift 19; process=$boot/$pid/$1
+    fi`;
 }
 
 export function statusScript(role: Role): Script {
-  return sh`echo "Process=$(${processId(role)})"
-    ${initCommand(role, "state")}
+  return sh`${findProcess(role)}
     read -r uptime _ < /proc/uptime
-    echo "Uptime=$uptime"
+    printf '%s\n' "$state" "Process=$process" "Uptime=$uptime"
     date +Now=%s.%N`;
 }
 

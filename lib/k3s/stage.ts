@@ -26,18 +26,26 @@ function stagedPath(kind: string, source: string): string {
   return `${STAGING_DIR}/${kind}-${checksumOf(source).slice(0, 16)}`;
 }
 
-async function exists(host: Host, path: string): Promise<boolean> {
-  return (await host.attempt(sh`mkdir -p ${STAGING_DIR}; [ -f ${path} ]`)).code === 0;
+/** Prints what the staging folder holds, which callers pass on as `seen` to spare a question. */
+export const LIST_STAGED = sh`printf '%s\n' ${STAGING_DIR}/*`;
+
+async function exists(host: Host, path: string, seen: readonly string[]): Promise<boolean> {
+  return seen.includes(path) || (await host.attempt(sh`mkdir -p ${STAGING_DIR}; [ -f ${path} ]`)).code === 0;
 }
 
 /** Puts the install script on the host, and returns its path. */
-export async function stageScript(host: Host, installer: Installer, projectDir: string): Promise<string> {
+export async function stageScript(
+  host: Host,
+  installer: Installer,
+  projectDir: string,
+  seen: readonly string[] = [],
+): Promise<string> {
   const source: Source =
     installer.scriptFile === undefined
       ? { url: installer.scriptUrl ?? SCRIPT_URL }
       : { file: resolvePath(projectDir, installer.scriptFile), prop: "installer.scriptFile" };
   const path = stagedPath("install", "url" in source ? source.url : await fetchText(host, installer, source));
-  if (await exists(host, path)) return path;
+  if (await exists(host, path, seen)) return path;
 
   const script = (await fetchText(host, installer, source)).trimStart();
   const notIt = (why: string): Failure =>
@@ -84,10 +92,10 @@ export async function stageAsset(
 }
 
 /** Puts a release's binary on the host, and returns its path. */
-export async function stageBinary(host: Host, release: Release): Promise<string> {
+export async function stageBinary(host: Host, release: Release, seen: readonly string[] = []): Promise<string> {
   const { installer, projectDir, version, architecture } = release;
   const path = stagedPath("k3s", nameOf(releaseAsset(installer, projectDir, version, architecture.binary)));
-  if (await exists(host, path)) return path;
+  if (await exists(host, path, seen)) return path;
   await host.run(sh`rm -f ${STAGING_DIR}/k3s-*`);
   return stageAsset(host, release, [architecture.binary], () => path);
 }

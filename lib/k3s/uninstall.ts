@@ -6,7 +6,7 @@ import { sh } from "../ssh/quote";
 import { RELEASE_ALL_FILES } from "./files";
 import { initCommand } from "./init";
 import { serviceName, STATE_DIR } from "./paths";
-import { processId } from "./service";
+import { findProcess } from "./service";
 
 export interface Uninstallation {
   readonly role: Role;
@@ -39,7 +39,8 @@ export async function uninstall(host: Host, { role, binDir, dataDir, wipeData }:
       sed ${`s#${DEFAULT_DATA_DIR}#${decoy}#g`} ${script} > ${STATE_DIR}/uninstall.sh
       K3S_DATA_DIR=${decoy} sh ${STATE_DIR}/uninstall.sh >> ${log} 2>&1 || :
     fi
-    if [ -n "$(${processId(role)})" ]; then echo "k3s is still running; see" ${log} >&2; exit 1; fi
+    ${findProcess(role)}
+    if [ -n "$process" ]; then echo "k3s is still running; see" ${log} >&2; exit 1; fi
     ${RELEASE_ALL_FILES}
     if cd ${dataDir} 2>/dev/null; then
       ${wipeData ? sh`rm -rf storage/* storage/.[!.]* server/db/snapshots snapshot-token before-restore-*` : []}

@@ -9,6 +9,12 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+/** What a program prints before it exits with this error. */
+export function lastWords(error: unknown): string {
+  if (error instanceof Failure) return error.message;
+  return `cdktf-k3s met an error that it did not expect:\n${(error as Error).stack}`;
+}
+
 export function indent(text: string): string {
   return text.trimEnd().replace(/^/gm, "    ");
 }

@@ -1,6 +1,6 @@
 import { type KubeNode, nodePath } from "../k3s/objects";
 import { stopService } from "../k3s/service";
-import { bullets, Failure, messageOf } from "../local/failure";
+import { bullets, Failure, inOrder, messageOf } from "../local/failure";
 import { interruptible, stopIfAsked } from "../local/interrupt";
 import { log, secondsSince } from "../local/log";
 import { type NodeSpec, nodeTimeoutSeconds } from "../spec/cluster";
@@ -11,6 +11,7 @@ import { Lock } from "./lock";
 import { Change, stage } from "./node/change";
 import { uncordon } from "./node/cordon";
 import { drain } from "./node/drain";
+import { releaseLease } from "./node/first-lease";
 import { guard } from "./node/guard";
 import { checkReady, type Expectation } from "./node/health";
 import { awaitReadyHook, runHook } from "./node/hooks";
@@ -58,7 +59,7 @@ async function complete(
   change: Change,
   expected: Omit<Expectation, "version">,
 ): Promise<void> {
-  const { node, wanted, action } = plan;
+  const { node, wanted, action, facts } = plan;
   const host = deploy.fleet.host(node);
   try {
     await prove(deploy, node, { ...expected, version: wanted.version });
@@ -72,7 +73,8 @@ async function complete(
     }
     throw await recover(deploy, plan, change, expected, error);
   }
-  await uncordon(deploy.fleet, node.name);
+  const isFirstProof = action.kind === "join" || facts.record?.proved === undefined;
+  await inOrder([uncordon(deploy.fleet, node.name), isFirstProof && releaseLease(deploy.fleet, node.name)]);
   await change.end("proved");
 }
 

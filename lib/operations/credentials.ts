@@ -5,17 +5,18 @@ import { readIdentity } from "../k3s/tls";
 import { Failure } from "../local/failure";
 import { writeScratch } from "../local/run";
 import { persist } from "../local/wait";
-import { SCRATCH_DIR } from "../spec/input";
-import type { Deploy } from "./deploy";
+import { SCRATCH_DIR } from "../spec/channels";
+import { Deploy } from "./deploy";
 
 // A provisioner cannot return a value. One runner writes a private file, Terraform reads it into state, and the next
 // runner deletes it.
 
-export async function fetchCredentials({ fleet, id }: Deploy, fetchId: string): Promise<void> {
+export async function fetchCredentials(input: string, fetchId: string): Promise<void> {
+  const { fleet, id } = await Deploy.fromInput(input);
   const { ca, cert, key } = await persist(id, "read the admin's credentials", async () => {
     const server = await fleet.liveServer();
     return readIdentity(fleet.host(server), (await fleet.recall(server)).dataDir, "admin");
-  });
+  }).finally(() => fleet.close());
   const expires = new Date(new X509Certificate(cert).validTo).toISOString().replace(/\.\d+/, "");
   writeScratch(`credentials-${fetchId}`, JSON.stringify({ ca, certificate: cert, key, expires }));
 }

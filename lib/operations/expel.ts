@@ -1,4 +1,4 @@
-import { type KubeNode, nodePasswordPath, nodePath } from "../k3s/objects";
+import { type KubeNode, leasePath, nodePasswordPath, nodePath } from "../k3s/objects";
 import { Failure } from "../local/failure";
 import { log } from "../local/log";
 import { persist, waitFor } from "../local/wait";
@@ -28,13 +28,13 @@ export async function removeMember(
   log(member.node, `etcd: removed the member ${member.name || member.address}`);
 }
 
-/** Deletes a Node and its password, if there are any, and waits until k3s's finalizers have let it go. */
+/** Deletes a Node, its password and its Lease, if there are any, and waits until k3s's finalizers have let it go. */
 export async function deleteNode(fleet: Fleet, name: string): Promise<void> {
   let existed = false;
   const fault = await waitFor({ subject: name, seconds: 120, everyMs: 500 }, () =>
     fleet.withApi(async (api) => {
       const node = await api.get<KubeNode>(nodePath(name));
-      if (!node) return api.delete(nodePasswordPath(name)).then(() => undefined);
+      if (!node) return void (await Promise.all([api.delete(nodePasswordPath(name)), api.delete(leasePath(name))]));
       existed = true;
       if (!node.metadata.deletionTimestamp) await api.delete(nodePath(name));
       return "the Node is being deleted";

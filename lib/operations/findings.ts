@@ -1,5 +1,6 @@
 import pLimit from "p-limit";
 import { bullets, Failure, messageOf } from "../local/failure";
+import { grouped, inBrief } from "../local/lists";
 import type { NodeSpec } from "../spec/cluster";
 import type { Finding } from "./cluster-rules";
 import type { Deploy } from "./deploy";
@@ -49,14 +50,8 @@ export function withoutRefused({ datastore }: Deploy, plans: readonly NodePlan[]
 /** Nodes with the same problem share a line. */
 export function linesOf({ nodes }: Deploy, findings: readonly Finding[]): string[] {
   const order = new Map(nodes.map(({ name }, i) => [name, i]));
-  const byText = new Map<string, string[]>();
-  for (const { node, text } of findings.toSorted((a, b) => (order.get(a.node) ?? 0) - (order.get(b.node) ?? 0))) {
-    byText.set(text, [...(byText.get(text) ?? []), node]);
-  }
-  return [...byText].map(
-    ([text, names]) =>
-      `${names.slice(0, 8).join(", ")}${names.length > 8 ? ` and ${names.length - 8} more` : ""}: ${text}`,
-  );
+  const sorted = findings.toSorted((a, b) => (order.get(a.node) ?? 0) - (order.get(b.node) ?? 0));
+  return grouped(sorted, ({ text }) => text).map(([text, same]) => `${inBrief(same.map(({ node }) => node))}: ${text}`);
 }
 
 export function report(deploy: Deploy, findings: readonly Finding[]): Failure {

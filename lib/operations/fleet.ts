@@ -42,7 +42,7 @@ export class Fleet {
   }
 
   async observe(node: FleetNode): Promise<Facts> {
-    const facts = await observe(this.host(node), node.role, node.config ?? {});
+    const facts = await observe(this.host(node), node.role, node.config ?? {}, this.facts.get(node.name));
     this.facts.set(node.name, facts);
     return facts;
   }
@@ -52,7 +52,7 @@ export class Fleet {
     return thoseThatSucceed(nodes.map(async (node) => ({ node, facts: await this.observe(node) })));
   }
 
-  /** The last facts seen, for what does not change once a node has joined. */
+  /** The last facts seen, for a joined node's settings and identity. Its version, record and service may have changed. */
   async recall(node: FleetNode): Promise<Facts> {
     const facts = this.facts.get(node.name);
     return facts && hasJoined(facts) ? facts : this.observe(node);
@@ -119,6 +119,13 @@ export class Fleet {
       this.lastLive = undefined;
       throw error;
     }
+  }
+
+  /** Drops what was seen of a node whose settings have changed, or of all. The connections stay. */
+  forget(node?: FleetNode): void {
+    if (node) this.facts.delete(node.name);
+    else this.facts.clear();
+    if (node?.role !== "agent") this.lastLive = undefined;
   }
 
   close(): void {

@@ -21,6 +21,7 @@ async function pointAtPeer(deploy: Deploy, server: NodeSpec): Promise<boolean> {
   if (!peer) return false;
   const keys = { ...(await joinKeys(deploy, server, peer)), ...registrationTaints(server) };
   await fleet.host(server).run(writeFile(JOIN_FILE, renderConfig(keys)));
+  fleet.forget(server);
   return true;
 }
 
@@ -31,9 +32,10 @@ async function pointAtPeer(deploy: Deploy, server: NodeSpec): Promise<boolean> {
 export async function disarmFounder(deploy: Deploy): Promise<void> {
   const { fleet, servers } = deploy;
   for (const server of servers.filter(({ heldBy }) => !heldBy && servers.length > 1)) {
-    const { settings, record } = await fleet.recall(server);
-    if (!isOn(settings["cluster-init"]) || settings.server !== undefined || !record?.proved) continue;
-    if (compareVersions(record.proved.version, IGNORES_SERVER_FROM) < 0) continue;
+    const { settings } = await fleet.recall(server);
+    if (!isOn(settings["cluster-init"]) || settings.server !== undefined) continue;
+    const proved = (await fleet.observe(server)).record?.proved;
+    if (!proved || compareVersions(proved.version, IGNORES_SERVER_FROM) < 0) continue;
     await pointAtPeer(deploy, server);
   }
 }

@@ -2,7 +2,7 @@ import { type KubeNode, nodePath } from "../k3s/objects";
 import { Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
 import { projectDirOf } from "../local/project";
-import type { Member, Wanted } from "../spec/input";
+import { type Member, parseMember, type Wanted } from "../spec/input";
 import { Fleet } from "./fleet";
 import { removalOf } from "./history/changes";
 import { type LeaveReason, leaveReason, readWanted } from "./leave-reason";
@@ -51,7 +51,8 @@ async function leaveCluster(
 }
 
 /** The destroy action of one node's membership. */
-export async function leave(stored: Member): Promise<void> {
+export async function leave(input: string): Promise<void> {
+  const stored = parseMember(input);
   const { id, node } = stored;
   const wanted = readWanted(id);
   const reason = leaveReason(stored, wanted, isWholeDestroy(id));

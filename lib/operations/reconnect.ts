@@ -1,6 +1,6 @@
 import { Failure, messageOf } from "../local/failure";
 import { log } from "../local/log";
-import { ConnectionError } from "../ssh/connect";
+import { ConnectionError } from "../ssh/errors";
 import type { Host } from "../ssh/host";
 
 const LOSSES = 3;

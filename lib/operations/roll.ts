@@ -3,7 +3,6 @@ import { allOrFail, Failure, messageOf, thoseThatSucceed } from "../local/failur
 import { log } from "../local/log";
 import { leaveNote, notesOn } from "../local/run";
 import { type NodeSpec, widthOf } from "../spec/cluster";
-
 import type { Deploy } from "./deploy";
 import { type NodePlan, planNode } from "./node/plan";
 import { diagnose } from "./node/prove";
@@ -44,6 +43,13 @@ export async function curesAmong(deploy: Deploy, plans: readonly NodePlan[]): Pr
   const restarts = plans.filter(({ action }) => action.kind === "restart");
   const faults = await pLimit(LOOK_WIDTH).map(restarts, ({ node }) => diagnose(deploy, node, SETTLE_SECONDS));
   return restarts.filter((_, i) => faults[i] !== undefined);
+}
+
+/** One quick look at each other server, which mostly spares a plan for each. One that is missing counts too. */
+async function hasUnhealthyPeer(deploy: Deploy, node: NodeSpec): Promise<boolean> {
+  const peers = deploy.servers.filter((server) => server !== node && !server.paused);
+  const faults = await thoseThatSucceed(peers.map((peer) => diagnose(deploy, peer, 0)));
+  return faults.some((fault) => fault !== undefined);
 }
 
 /**
@@ -99,17 +105,13 @@ function sayPaused(node: NodeSpec): void {
 export async function rollNode(deploy: Deploy, name: string): Promise<void> {
   const node = deploy.nodes.find((candidate) => candidate.name === name)!;
   if (node.paused) return sayPaused(node);
-  // The login to an agent need not wait for the lock. A fault shows again below.
-  if (node.role === "agent") {
-    deploy.fleet
-      .host(node)
-      .answers(0)
-      .catch(() => undefined);
-  }
   await unlessAnotherFailed(deploy, name, async () => {
     await deploy.boundary(node);
-    const plan = await reachAndPlan(deploy, node);
-    const curedOthers = node.role === "server" && deploy.sequential && (await cureServers(deploy, plan));
+    const [plan, mayNeedCure] = await Promise.all([
+      reachAndPlan(deploy, node),
+      node.role === "server" && deploy.sequential && hasUnhealthyPeer(deploy, node),
+    ]);
+    const curedOthers = mayNeedCure && (await cureServers(deploy, plan));
     await (curedOthers ? convergeAll(deploy, [plan], 1) : succeed(deploy, plan));
   });
 }

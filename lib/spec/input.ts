@@ -4,15 +4,6 @@ import { SECRET_PROPS, sshSchema } from "./ssh";
 
 // What Terraform hands to the runner. docs/architecture.md describes each format.
 
-/** The variable that carries a `RunInput` as gzipped JSON in base64, or a `Member` as JSON. */
-export const INPUT_VARIABLE = "CDKTF_K3S_INPUT";
-
-/** The variable that carries the value of the one argument that Terraform computes. */
-export const ARGUMENT_VARIABLE = "CDKTF_K3S_ARGUMENT";
-
-/** The folder, in the synthesized stack, where runners leave files for each other and for Terraform. */
-export const SCRATCH_DIR = ".cdktf-k3s";
-
 /** Where the project is, seen from the stack: `stackDir` is the stack's path inside it, else `projectDir` is absolute. */
 const projectSchema = z.object({ stackDir: z.string().optional(), projectDir: z.string().optional() });
 export type ProjectLocation = z.output<typeof projectSchema>;

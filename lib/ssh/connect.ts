@@ -9,8 +9,6 @@ import type { Hop } from "./route";
 import { throughCommand, throughJump } from "./transport";
 import { KEY_TYPES, type Trust, trustFor } from "./trust";
 
-export { ConnectionError, LoginRefused };
-
 /** sshd hung up before it said a word, as it does when more log in at once than `MaxStartups` allows. */
 class TurnedAway extends ConnectionError {}
 

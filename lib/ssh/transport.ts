@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { Duplex, type Readable, type Writable } from "node:stream";
 import type { Client } from "ssh2";
 import { Hopeless } from "../local/wait";
-import { INPUT_VARIABLE } from "../spec/input";
+import { INPUT_VARIABLE } from "../spec/channels";
 import type { Hop } from "./route";
 import { ADMINISTRATIVELY_PROHIBITED, forward } from "./tunnel";
 

@@ -27,10 +27,12 @@ test("a server that a killed deploy took out of etcd and stopped joins anew when
   expect(await violations("replace the servers", /systemctl stop/, more)).toEqual([]);
 });
 
-test.each([/installed/, /systemctl restart/])("a disk that fills at %s leaves the record true", async (what) => {
-  const moment = what.test("installed") ? "before" : "after";
-  expect(await violations("change config side by side", what, { fault: "the disk fills", moment })).toEqual([]);
-});
+test.each([/k3s\/config\.yaml/, /systemctl restart/])(
+  "a disk that fills after %s leaves the record true",
+  async (what) => {
+    expect(await violations("change config side by side", what, { fault: "the disk fills" })).toEqual([]);
+  },
+);
 
 test("the second of two servers, rebooted just before it would leave etcd, is started again for the quorum", async () => {
   const more = { fault: "the host reboots", seconds: 150 } as const;

@@ -46,6 +46,8 @@ function generation(hash: string, first: number): Partial<Description> {
 
 const three = cluster([1, 2, 3], [1]);
 const config = { "kubelet-arg": ["max-pods=200"] };
+/** A new variable has the install script run again. */
+const installer = { env: { INSTALL_K3S_SKIP_SELINUX_RPM: "true" } };
 const hooks = { beforeRestart: "sleep 1", afterRestart: "sleep 1", ready: "true" };
 
 export const UPGRADE = edit("upgrade", three, { version: NEW }, false);
@@ -53,7 +55,7 @@ export const UPGRADE = edit("upgrade", three, { version: NEW }, false);
 export const STORIES: readonly Story[] = [
   { name: "install", to: three, canRevert: false },
   UPGRADE,
-  edit("change config with drain and hooks", { ...three, rollout: { drain: {} }, hooks }, { config }),
+  edit("change config with drain and hooks", { ...three, rollout: { drain: {} }, hooks }, { config, installer }),
   edit("change config side by side", { ...three, sequential: false }, { config }),
   edit("patch one server", cluster([1], [1]), { version: PATCHED }),
   poolUpgrade(3, 2),

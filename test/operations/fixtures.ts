@@ -27,6 +27,7 @@ export function factsOf(node, more = {}) {
     interfaces: ["lo", "eth0"],
     addresses: [],
     freeSpace: new Map([["/var/lib/rancher/k3s", 9000]]),
+    staged: [],
     binDir: "/usr/local/bin",
     dataDir: "/var/lib/rancher/k3s",
     binaryVersion: runtime.version,

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import stringWidth from "string-width";
+import { inBrief } from "../../local/lists";
 import type { Finding } from "../../operations/cluster-rules";
 import { linesOf } from "../../operations/findings";
 import { foresee, isRebuilt, type Step } from "../../operations/foresee";
@@ -56,8 +57,7 @@ async function plan({ deploy, stack, unborn, sequential }: Cluster, options: Com
     steps.some(({ action }) => ["install", "restart"].includes(action)) && "Downloads are checked only by the deploy.",
     steps.some(({ action }) => action === "remove") && "A removal's guards are asked only by the deploy.",
     pause && `Rollouts were paused by ${describePause(pause)}, so it will wait.`,
-    otherChanges.length > 0 &&
-      `Terraform also changes ${otherChanges.slice(0, 5).join(", ")}${otherChanges.length > 5 ? ` and ${otherChanges.length - 5} more` : ""}.`,
+    otherChanges.length > 0 && `Terraform also changes ${inBrief(otherChanges, 5)}.`,
   ].filter((note) => typeof note === "string");
 
   const data = {

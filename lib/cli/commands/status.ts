@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { grouped } from "../../local/lists";
 import { storedMembers } from "../../operations/members";
 import { describePause } from "../../operations/pause";
 import { clusterStatus, type Status } from "../../operations/status";
@@ -35,9 +36,9 @@ function section(
   nodes: readonly NodeStatus[],
   field: "problems" | "notes",
 ): string[] {
-  const byText = new Map<string, string[]>();
-  for (const node of nodes) for (const text of node[field]) byText.set(text, [...(byText.get(text) ?? []), node.name]);
-  const lines = [...own, ...[...byText].map(([text, names]) => `${names.join(", ")}: ${text}`)];
+  const said = nodes.flatMap((node) => node[field].map((text) => ({ name: node.name, text })));
+  const shared = grouped(said, ({ text }) => text);
+  const lines = [...own, ...shared.map(([text, same]) => `${same.map(({ name }) => name).join(", ")}: ${text}`)];
   return lines.length === 0 ? [] : [[paint("bold", title), ...lines.map((line) => hang("  - ", line))].join("\n")];
 }
 

@@ -7,9 +7,10 @@ import { serviceStatus } from "../../k3s/service";
 import { type Release, stageBinary, stageScript } from "../../k3s/stage";
 import type { Config } from "../../spec/config";
 import type { Host } from "../../ssh/host";
+import { type Script, sh } from "../../ssh/quote";
 import type { Deploy } from "../deploy";
 import { repointControlPlane } from "../founder";
-import { runningRuntime } from "./decide";
+import { driftFrom, runningRuntime } from "./decide";
 import { type Means, mendFiles, restartBy } from "./errand";
 import { guard } from "./guard";
 import { registrationTaints } from "./metadata";
@@ -41,8 +42,8 @@ export async function stage(deploy: Deploy, plan: NodePlan): Promise<Staged> {
   const { node, facts } = plan;
   const [host, release] = [deploy.fleet.host(node), releaseOf(deploy, plan)];
   return {
-    script: await stageScript(host, release.installer, release.projectDir),
-    binary: facts.binaryVersion === release.version ? undefined : await stageBinary(host, release),
+    script: await stageScript(host, release.installer, release.projectDir, facts.staged),
+    binary: facts.binaryVersion === release.version ? undefined : await stageBinary(host, release, facts.staged),
     images: deploy.errand ? [] : await stageImages(host, release, dataDirOf(plan)),
   };
 }
@@ -78,34 +79,37 @@ export class Change {
   /** Writes the wanted binary and files under the running process. `join` is for a host that has not joined yet. */
   async install(staged: Staged, join?: Config): Promise<void> {
     const { node, facts, wanted } = this.plan;
-    let previousVersion = this.previousVersion;
-    if (!this.record.change && hasJoined(facts) && facts.binaryVersion && facts.unitFlags) {
-      await keepPrevious(this.host, this.place);
-      previousVersion = facts.binaryVersion;
-    }
+    const keeps = !this.record.change && hasJoined(facts) && facts.binaryVersion && facts.unitFlags;
     const runsProved = runningRuntime(facts) === this.record.proved && facts.service.process !== "";
-    await this.begin({ to: wanted, previousVersion, provedProcess: runsProved ? facts.service.process : undefined });
+    const change = {
+      to: wanted,
+      previousVersion: keeps ? facts.binaryVersion : this.previousVersion,
+      provedProcess: runsProved ? facts.service.process : undefined,
+    };
+    await this.begin(change, keeps ? [keepPrevious(this.place)] : []);
 
     const joining =
       join ?? Object.fromEntries(Object.entries(facts.settings).filter(([key]) => JOIN_KEYS.includes(key)));
     await placeImages(this.host, staged.images ?? [], dataDirOf(this.plan));
     if (this.deploy.errand) await mendFiles(this.host, this.plan);
     else if (usesFiles(this.plan)) await syncFiles(this.host, node.files);
-    await install(this.host, {
+    const installation = {
       ...staged,
       ...this.place,
       runtime: wanted,
       installer: releaseOf(this.deploy, this.plan).installer,
       join: { ...joining, ...registrationTaints(node) },
-    });
-    await this.filesComplete();
+    };
+    this.replaces = await install(this.host, installation, recordInstalled(node.role));
+    if (join || driftFrom({ ...facts, binaryVersion: wanted.version }, wanted) !== "") this.deploy.fleet.forget(node);
   }
 
   /** Restores the binary and files from before the change, under the running process. */
   async putBack(): Promise<void> {
     await this.begin({ ...this.record.change, to: undefined });
     await restorePrevious(this.host, this.place);
-    await this.filesComplete();
+    this.replaces = await this.host.run(recordInstalled(this.plan.node.role));
+    this.deploy.fleet.forget(this.plan.node);
   }
 
   /** Calls off a change whose restart has not happened, so that a reboot does not carry it out unguarded. */
@@ -141,13 +145,11 @@ export class Change {
     await recordDone(this.host, outcome === "proved" ? { ...this.record, proved: this.plan.wanted } : this.record);
   }
 
-  private async begin(change: HostRecord["change"]): Promise<void> {
-    this.record = { ...this.record, change };
-    await recordChange(this.host, this.record);
-  }
-
-  private async filesComplete(): Promise<void> {
-    this.replaces = await recordInstalled(this.host, this.plan.node.role);
-    if (this.plan.node.role === "server") await this.deploy.fleet.observe(this.plan.node);
+  /** The change counts as begun only once all that it can be undone from is on the host. */
+  private async begin(change: HostRecord["change"], first: readonly Script[] = []): Promise<void> {
+    const record = { ...this.record, change };
+    await this.host.run(sh`${first}
+      ${recordChange(record)}`);
+    this.record = record;
   }
 }

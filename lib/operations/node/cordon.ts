@@ -4,7 +4,7 @@ import { persist } from "../../local/wait";
 import type { Fleet } from "../fleet";
 
 /** Marks a cordon as ours, in the same write, so that a later deploy can lift it and lifts no one else's. */
-const OURS = "cdktf-k3s/cordoned";
+export const OUR_CORDON = "cdktf-k3s/cordoned";
 
 /** Applies the merge patch that `change` gives for the Node as it is, and tries again if the Node changed meanwhile. */
 export async function patchNode(
@@ -33,14 +33,14 @@ export async function cordon(fleet: Fleet, name: string): Promise<void> {
   await patchNode(fleet, name, "cordon the Node", (node) =>
     node.spec.unschedulable
       ? undefined
-      : { metadata: { annotations: { [OURS]: "true" } }, spec: { unschedulable: true } },
+      : { metadata: { annotations: { [OUR_CORDON]: "true" } }, spec: { unschedulable: true } },
   );
 }
 
 export async function uncordon(fleet: Fleet, name: string): Promise<void> {
   const wasOurs = await patchNode(fleet, name, "uncordon the Node", (node) =>
-    node.metadata.annotations?.[OURS]
-      ? { metadata: { annotations: { [OURS]: null } }, spec: { unschedulable: null } }
+    node.metadata.annotations?.[OUR_CORDON]
+      ? { metadata: { annotations: { [OUR_CORDON]: null } }, spec: { unschedulable: null } }
       : undefined,
   );
   if (wasOurs) log(name, "uncordoned");

@@ -4,7 +4,7 @@ import { log } from "../../local/log";
 import { waitFor } from "../../local/wait";
 import type { NodeSpec } from "../../spec/cluster";
 import { runsApi, runsEtcd } from "../../spec/roles";
-import { ConnectionError } from "../../ssh/connect";
+import { ConnectionError } from "../../ssh/errors";
 import type { Deploy } from "../deploy";
 import type { Fleet } from "../fleet";
 import { describeFaults, type MemberHealth, SETTLE_SECONDS, surveyEtcd, survivesStop, votersOf } from "../quorum";

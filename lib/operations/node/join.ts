@@ -9,6 +9,8 @@ import { deleteNode, removeMember } from "../expel";
 import type { FleetNode } from "../fleet";
 import { describeFaults, surveyEtcd } from "../quorum";
 import { readToken } from "../token";
+import { lendLease } from "./first-lease";
+import { hasKubelet } from "./health";
 import { joinKeys } from "./join-keys";
 import { type Facts, hasJoined } from "./observe";
 import { isRenewingLease } from "./presence";
@@ -64,6 +66,7 @@ async function clearEarlierNode({ fleet }: Deploy, node: NodeSpec): Promise<void
     );
   }
   await deleteNode(fleet, node.name);
+  if (hasKubelet(node)) await lendLease(fleet, node.name);
 }
 
 /** Readies the cluster for an empty host, and returns the keys with which that host joins. */

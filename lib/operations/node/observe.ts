@@ -4,6 +4,7 @@ import { type FileState, LIST_FILES, parseFileList } from "../../k3s/files";
 import { DETECT_INIT } from "../../k3s/init";
 import { CONFIG_FILE, DROP_IN_DIR, envFile, type Init, JOIN_FILE, STATE_DIR, unitFile } from "../../k3s/paths";
 import { parseStatus, type ServiceStatus, statusScript } from "../../k3s/service";
+import { LIST_STAGED } from "../../k3s/stage";
 import { keepSecret } from "../../local/log";
 import type { Role, Strings } from "../../spec/cluster";
 import { type Config, effectiveValue, isOn, SECRET_KEYS } from "../../spec/config";
@@ -28,9 +29,13 @@ export interface Facts {
   /** Free MiB, by folder. */
   readonly freeSpace: ReadonlyMap<string, number>;
 
+  /** The paths of the downloads that are ready. */
+  readonly staged: readonly string[];
   readonly binDir: string;
   readonly dataDir: string;
   readonly binaryVersion?: string;
+  /** Changes when the binary's file does. */
+  readonly binaryStamp?: string;
   /** Absent when the file is, or cannot be read. */
   readonly configFile?: Config;
   /** Drop-ins that others wrote, in order. */
@@ -72,7 +77,13 @@ function freeSpaceScript(dataDir: string): Script {
     done`;
 }
 
-async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
+/** Prints the binary's stamp, and its version. To run k3s costs more than all other facts, so a known one is not asked. */
+function versionScript({ binaryStamp = "", binaryVersion = "" }: Partial<Facts> = {}): Script {
+  return sh`${BIN_DIR}; stamp=$(stat -L -c '%i %s %a %y' "$bin/k3s"); echo "$stamp"
+    if [ "$stamp" = ${binaryStamp} ]; then echo version ${binaryVersion}; else "$bin/k3s" --version; fi`;
+}
+
+async function look(host: Host, role: Role, dataDir: string, last?: Facts): Promise<Facts> {
   const db = `${dataDir}/server/db`;
   const other = role === "server" ? "agent" : "server";
   const seen = await gather(host, {
@@ -83,8 +94,9 @@ async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
     interfaces: sh`sed -n 's/^ *\([^ :]*\):.*/\1/p' /proc/net/dev`,
     addresses: sh`ip -o addr`,
     freeSpace: freeSpaceScript(dataDir),
+    staged: LIST_STAGED,
     binDir: sh`${BIN_DIR}; printf %s "$bin"`,
-    version: sh`${BIN_DIR}; "$bin/k3s" --version`,
+    version: versionScript(last),
     config: sh`cat ${CONFIG_FILE}`,
     dropIns: sh`for file in ${DROP_IN_DIR}/*; do case $file in *.yaml | *.yml) printf '\0%s\0' "$file"; cat "$file" ;; esac; done`,
     unit: sh`cat ${unitFile(role, "systemd")} || cat ${unitFile(role, "openrc")}`,
@@ -131,9 +143,11 @@ async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
     interfaces: lines(seen.interfaces),
     addresses: [...(seen.addresses ?? "").matchAll(/ inet6? ([^\s/]+)/g)].map((match) => match[1]!),
     freeSpace: new Map(lines(seen.freeSpace).map((line) => [line.replace(/^\S* /, ""), parseInt(line, 10)])),
+    staged: lines(seen.staged),
     binDir: seen.binDir!,
     dataDir,
     binaryVersion: VERSION_PATTERN.test(version) ? version : undefined,
+    binaryStamp: seen.version?.split("\n")[0],
     configFile,
     otherDropIns: dropIns.filter(({ path }) => path !== JOIN_FILE).map(({ config }) => config),
     unitFlags,
@@ -152,12 +166,12 @@ async function look(host: Host, role: Role, dataDir: string): Promise<Facts> {
 }
 
 /** Gathers the facts in one round trip, or in two if k3s keeps its data elsewhere than `expected` says. */
-export async function observe(host: Host, role: Role, expected: Config): Promise<Facts> {
-  const facts = await look(host, role, effectiveValue(expected, "data-dir"));
+export async function observe(host: Host, role: Role, expected: Config, last?: Facts): Promise<Facts> {
+  const facts = await look(host, role, effectiveValue(expected, "data-dir"), last);
   for (const key of ["token", ...SECRET_KEYS]) keepSecret(String(facts.settings[key] ?? ""));
   const dataDir = effectiveValue(facts.settings, "data-dir");
   const isConfigured = facts.unitFlags !== undefined || facts.record !== undefined;
-  return isConfigured && dataDir !== facts.dataDir ? look(host, role, dataDir) : facts;
+  return isConfigured && dataDir !== facts.dataDir ? look(host, role, dataDir, facts) : facts;
 }
 
 /** Whether the host holds a place in a cluster, as against being empty or having been removed. */

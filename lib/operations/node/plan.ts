@@ -18,7 +18,7 @@ export interface NodePlan {
 
 async function serversVersion({ fleet, servers }: Deploy): Promise<string | undefined> {
   const versions = await Promise.all(
-    servers.map((server) => fleet.recall(server).then(currentVersion, () => undefined)),
+    servers.map((server) => fleet.observe(server).then(currentVersion, () => undefined)),
   );
   return oldestVersion(versions.filter((version) => version !== undefined));
 }

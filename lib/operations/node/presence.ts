@@ -1,6 +1,7 @@
 import { type Lease, leasePath } from "../../k3s/objects";
 import { persist, waitFor } from "../../local/wait";
 import type { Fleet } from "../fleet";
+import { NEVER } from "./first-lease";
 
 /** A live kubelet renews its Lease every 10 s. */
 const RENEWAL_SECONDS = 13;
@@ -11,7 +12,7 @@ export async function isRenewingLease(fleet: Fleet, name: string): Promise<boole
     (await persist(name, "read its Lease", () => fleet.withApi((api) => api.get<Lease>(leasePath(name)))))?.spec
       .renewTime;
   const first = await renewTime();
-  if (first === undefined) return false;
+  if (first === undefined || first === NEVER) return false;
   const silence = await waitFor({ subject: name, seconds: RENEWAL_SECONDS, everyMs: 1000 }, async () =>
     (await renewTime()) === first ? "checking that no kubelet still runs under this name" : undefined,
   );

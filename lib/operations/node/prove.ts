@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { serviceStatus } from "../../k3s/service";
 import { Failure } from "../../local/failure";
 import { Hopeless, waitFor } from "../../local/wait";
@@ -9,6 +10,8 @@ import { checkNode, type Expectation } from "./health";
 const CRASHES = 3;
 /** Servers that start together, and one that joins, can exit a few times on their way up. */
 const CRASHES_IN_A_CROWD = 8;
+/** A k3s that is starting needs the CPU that each look takes, and its kubelet reports later still. */
+const STARTING_MS = 250;
 
 /** Waits for fresh evidence that the node is healthy, and throws the check that failed. */
 export async function prove(deploy: Deploy, node: NodeSpec, expected: Expectation): Promise<void> {
@@ -23,6 +26,7 @@ export async function prove(deploy: Deploy, node: NodeSpec, expected: Expectatio
     if (crashes >= (isCrowd ? CRASHES_IN_A_CROWD : CRASHES)) {
       throw new Hopeless(`k3s exited ${crashes} times after it was started`);
     }
+    if (service.state === "activating") await sleep(STARTING_MS);
     return checkNode(deploy, node, service, expected);
   });
   if (fault !== undefined) throw new Failure(`after ${seconds} s, ${fault}`);

@@ -1,7 +1,7 @@
 import { Failure } from "../../local/failure";
 import { log } from "../../local/log";
 import { waitFor } from "../../local/wait";
-import { ConnectionError } from "../../ssh/connect";
+import { ConnectionError } from "../../ssh/errors";
 import type { Host } from "../../ssh/host";
 import { sh } from "../../ssh/quote";
 

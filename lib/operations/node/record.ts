@@ -1,10 +1,10 @@
 import * as z from "zod";
 import { STAGING_DIR, STATE_DIR } from "../../k3s/paths";
-import { processId } from "../../k3s/service";
+import { findProcess } from "../../k3s/service";
 import { Failure } from "../../local/failure";
 import type { Role } from "../../spec/cluster";
 import type { Host } from "../../ssh/host";
-import { flush, sh, writeFile } from "../../ssh/quote";
+import { flush, type Script, sh, writeFile } from "../../ssh/quote";
 
 export const RECORD_FILE = `${STATE_DIR}/record.json`;
 /** Exists once a change's files are all in place, and names the process that was running then. */
@@ -61,12 +61,12 @@ export function parseRecord(text: string | undefined): HostRecord | undefined {
 }
 
 /** Records that a change begins, before any file is touched. */
-export async function recordChange(host: Host, record: HostRecord): Promise<void> {
+export function recordChange(record: HostRecord): Script {
   // On a full disk this fails before it has taken anything away.
   const next = `${RECORD_FILE}.next`;
-  await host.run(sh`${writeFile(next, JSON.stringify(record))}
+  return sh`${writeFile(next, JSON.stringify(record))}
     rm -f ${INSTALLED_FILE}; mv -f ${next} ${RECORD_FILE}
-    ${flush(RECORD_FILE)}`);
+    ${flush(RECORD_FILE)}`;
 }
 
 /** Notes the state that manages the host from now on, as after a lost state, and changes nothing else. */
@@ -76,13 +76,12 @@ export async function recordOwner(host: Host, record: HostRecord | undefined, ow
   }
 }
 
-/** Records that any later process starts from the new files, and returns the present one. */
-export async function recordInstalled(host: Host, role: Role): Promise<string> {
+/** Records that any later process starts from the new files, and prints the present one. */
+export function recordInstalled(role: Role): Script {
   // An empty file says that no process ran, so a full disk must leave none.
   const next = `${INSTALLED_FILE}.next`;
-  const script = sh`process=$(${processId(role)})
+  return sh`${findProcess(role)}
     printf %s "$process" > ${next}; mv -f ${next} ${INSTALLED_FILE}; printf %s "$process"`;
-  return (await host.run(script)).trim();
 }
 
 /** Records that no change is under way. It comes last, so that a change that is half done is seen as not done. */

@@ -45,7 +45,7 @@ async function clearHosts({ fleet, owner }: Deploy, { toClear, journal }: Restor
     const host = fleet.host(node);
     const snapshots = snapshotDir(settingsOf(node, facts));
     const kept = await setAside(host, facts, snapshots, keptDir(facts.dataDir, journal.stamp));
-    await recordChange(host, { format: 1, cluster: owner, node: node.name });
+    await host.run(recordChange({ format: 1, cluster: owner, node: node.name }));
     await fleet.observe(node);
     if (kept !== undefined) log(node.name, `stopped; what it held is kept in ${kept}`);
   });

@@ -3,7 +3,7 @@ import { ETCD_PEER_PORT } from "../../k3s/etcd";
 import { bullets, Failure, messageOf } from "../../local/failure";
 import type { NodeSpec } from "../../spec/cluster";
 import { effectiveValue, itemsOf } from "../../spec/config";
-import { ConnectionError } from "../../ssh/connect";
+import { ConnectionError } from "../../ssh/errors";
 import type { Finding } from "../cluster-rules";
 import type { Deploy } from "../deploy";
 import type { FleetNode } from "../fleet";

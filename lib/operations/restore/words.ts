@@ -1,5 +1,6 @@
 import { keptDir } from "../../k3s/datastore";
 import { bullets } from "../../local/failure";
+import { grouped, inBrief } from "../../local/lists";
 import type { NodeSpec } from "../../spec/cluster";
 import { membershipNames } from "../../spec/input";
 import type { Deploy } from "../deploy";
@@ -11,17 +12,7 @@ import type { Seen } from "./survey";
 
 type Machine = Pick<NodeSpec, "name" | "slot" | "machineId">;
 
-function list(names: readonly string[]): string {
-  return `${names.slice(0, 8).join(", ")}${names.length > 8 ? ` and ${names.length - 8} more` : ""}`;
-}
-
-const namesOf = (hosts: readonly Seen[]): string => list(hosts.map(({ node }) => node.name));
-
-/** The nodes under each text that `textOf` gives. */
-function grouped<T>(items: readonly T[], textOf: (item: T) => string | undefined): [string, T[]][] {
-  const texts = new Set(items.flatMap((item) => textOf(item) ?? []));
-  return [...texts].map((text) => [text, items.filter((item) => textOf(item) === text)]);
-}
+const namesOf = (hosts: readonly Seen[]): string => inBrief(hosts.map(({ node }) => node.name));
 
 /** The folders that hold what was replaced, each with its nodes. */
 export function keptPlaces({ seed, others, journal }: RestorePlan): { path: string; nodes: string[] }[] {
@@ -46,12 +37,12 @@ export function describePlan(id: string, plan: RestorePlan, absent: readonly str
       `k3s stops on ${namesOf(stopped)}.${stopped.some(({ node }) => node.role === "server") && !journal.isLoaded ? " The API is down meanwhile." : ""}`,
     downgraded.length > 0 && `All pods stop on ${namesOf(downgraded)}, to go down a minor version.`,
     ...changes.map(([change, hosts]) => `${namesOf(hosts)}: ${change}.`),
-    ...keptPlaces(plan).map(({ path, nodes }) => `What ${list(nodes)} held is kept there, in ${path}.`),
+    ...keptPlaces(plan).map(({ path, nodes }) => `What ${inBrief(nodes)} held is kept there, in ${path}.`),
     journal.isLoaded
       ? `${seed.node.name} has loaded the snapshot already, and does not load it again.`
       : `${seed.node.name} loads the snapshot. All that was written to the cluster after it is undone.`,
     others.length > 0 && `Then the others join: ${namesOf(others)}.`,
-    absent.length > 0 && `Left out, and to be kept switched off: ${list(absent)}.`,
+    absent.length > 0 && `Left out, and to be kept switched off: ${inBrief(absent)}.`,
   ];
   const verb = journal.isLoaded ? "finishes restoring" : "restores";
   return `This ${verb} ${id} to ${snapshot.name}, taken at ${snapshot.takenAt}, on ${journal.version}.\n${bullets(steps.filter((step) => step !== false))}`;
@@ -81,7 +72,7 @@ export function nextSteps(props: Deploy, plan: RestorePlan, unlisted: readonly s
   const { version, isOtherCluster } = plan.journal;
   const restored = new Map([plan.seed, ...plan.others].map(({ node }) => [node.name, node.version]));
   const absent = props.nodes.filter(({ name }) => !restored.has(name)).map(({ name }) => name);
-  const names = (nodes: readonly NodeSpec[]): string => list(nodes.map(({ name }) => name));
+  const names = (nodes: readonly NodeSpec[]): string => inBrief(nodes.map(({ name }) => name));
 
   // What each node's props will ask for, once `version` is the snapshot's.
   const poolVersion = (node: NodeSpec): string | undefined =>
@@ -105,10 +96,10 @@ export function nextSteps(props: Deploy, plan: RestorePlan, unlisted: readonly s
         "Until then Terraform's state does not show what runs. Upgrade from there, one minor version at a time.",
     ...apart.map(([text, nodes]) => `${names(nodes)}: ${text}.`),
     absent.length > 0 &&
-      `${list(absent)}: not restored. Before the next deploy, take them out of the props or set \`paused: true\` on them. ` +
+      `${inBrief(absent)}: not restored. Before the next deploy, take them out of the props or set \`paused: true\` on them. ` +
         "Before one comes back on the network, rebuild it or uninstall k3s there; then give it a new `machineId`, and a deploy joins it.",
     unlisted.length > 0 &&
-      `The snapshot has Nodes that the props do not: ${list(unlisted)}. Delete those that are gone with \`kubectl delete node\`.`,
+      `The snapshot has Nodes that the props do not: ${inBrief(unlisted)}. Delete those that are gone with \`kubectl delete node\`.`,
     isOtherCluster &&
       `The kubeconfig in Terraform's state is the replaced cluster's. Deploy with TF_CLI_ARGS_apply=-replace=null_resource.${id}_fetch_credentials in the environment.`,
   ].filter((step) => step !== false);

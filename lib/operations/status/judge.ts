@@ -3,6 +3,7 @@ import { memberNameOf, readyCondition } from "../../k3s/objects";
 import { type NodeSpec, type Role, runtimeOf } from "../../spec/cluster";
 import { isOn } from "../../spec/config";
 import type { FleetNode } from "../fleet";
+import { OUR_CORDON } from "../node/cordon";
 import { currentVersion, difference, driftFrom, runningRuntime } from "../node/decide";
 import { checkKubelet, checkReady } from "../node/health";
 import { type Facts, hasJoined, isForeign } from "../node/observe";
@@ -94,7 +95,7 @@ export function judge(
   const etcd = isUnborn ? undefined : etcdOf(look, view);
   const { pending, drift } = configOf(facts, request.knowsWanted ? spec : undefined);
   const certificateDays = expiry && Math.floor((expiry.getTime() - now) / 86_400_000);
-  const isOurCordon = object?.metadata.annotations?.["cdktf-k3s/cordoned"] !== undefined;
+  const isOurCordon = object?.metadata.annotations?.[OUR_CORDON] !== undefined;
   const problems = [
     fault,
     facts && !isJoined && "it has not joined the cluster",

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { firstExpiry } from "../../k3s/certificates";
 import type { EtcdMember } from "../../k3s/etcd";
-import { type KubeNode, type Lease, leasePath, NODES } from "../../k3s/objects";
+import { type KubeNode, type Lease, LEASES, NODES } from "../../k3s/objects";
 import { Failure, messageOf } from "../../local/failure";
 import { runsApi } from "../../spec/roles";
 import type { Fleet, FleetNode } from "../fleet";
@@ -62,7 +62,7 @@ export async function askApi(fleet: Fleet, looks: readonly Look[]): Promise<Pick
     new Map(items.map((item) => [item.metadata.name, item]));
   const [objects, leases] = await Promise.all([
     api.list<KubeNode>(NODES).then(byName),
-    api.list<Lease & KubeNode>(leasePath("").slice(0, -1)).then(byName),
+    api.list<Lease & KubeNode>(LEASES).then(byName),
   ]);
   return { objects, leases };
 }

@@ -219,6 +219,37 @@ describe("installing", () => {
     await installWith(PLACE.binDir, { scriptFile: "atomic.sh", airGap: true });
   });
 
+  test("runs the script again only when it, its variables, or something that it left has changed", async () => {
+    const script = readFileSync(join(mirrorDir(), "install.sh"), "utf8").replace("\n", "\ntouch /root/ran\n");
+    const runsAfter = async (line, installer = {}) => {
+      await run("server-1", `rm -f /root/ran; ${line}`);
+      await installWith(PLACE.binDir, { scriptFile: "noting.sh", ...installer });
+      return (await run("server-1", "ls /root")).includes("ran");
+    };
+    writeFileSync(join(dir, "noting.sh"), script);
+    const units = "/etc/systemd/system";
+
+    expect([await runsAfter(":"), await runsAfter(":")]).toEqual([true, false]);
+    for (const drift of [
+      "systemctl disable k3s",
+      `echo '# edited' >> ${units}/k3s.service; systemctl daemon-reload`,
+      "rm /usr/local/bin/k3s-uninstall.sh",
+      "rm /usr/local/bin/kubectl",
+    ]) {
+      expect(await runsAfter(drift), drift).toBe(true);
+    }
+    // systemd keeps only a unit in memory that something needs.
+    await undoneLater(
+      `printf '[Service]\\nType=simple\\nExecStart=\\nExecStart=/bin/sleep 99\\n' > /root/idle.conf; mkdir -p ${units}/k3s.service.d
+       cp /root/idle.conf ${units}/k3s.service.d; systemctl daemon-reload; systemctl start k3s`,
+      `systemctl stop k3s; rm ${units}/k3s.service.d/{idle,new}.conf; systemctl daemon-reload`,
+    );
+    expect(await runsAfter(`echo '[Service]' > ${units}/k3s.service.d/new.conf`), "a new drop-in").toBe(true);
+    expect(await runsAfter(":", { env: { A: "1" } })).toBe(true);
+    writeFileSync(join(dir, "noting.sh"), `${script}\n# newer\n`);
+    expect(await runsAfter(":", { env: { A: "1" } })).toBe(true);
+  });
+
   test("waits for a script that outlived its connection", async () => {
     const lost = host().run(
       exclusively(sh`kill -9 $(cut -d' ' -f4 /proc/$PPID/stat) $PPID; sleep 1; echo first > /root/order`),
@@ -244,7 +275,7 @@ describe("files", () => {
     expect([await syncFiles(host(), first), await syncFiles(host(), first)]).toEqual([true, false]);
     expect(await state()).toBe("600 one\n755 ${x} $(y)\n");
 
-    await keepPrevious(host(), PLACE);
+    await host().run(keepPrevious(PLACE));
     await syncFiles(host(), { "/srv/new": { content: "two" } });
     expect(await state()).toBe("640 original\n600 two\n");
 

@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { sample } from "./workloads";
 
@@ -14,4 +15,13 @@ export function watchCommandLines(): () => Promise<string> {
     }
   }, 20);
   return () => stop().then(() => [...lines].join("\n"));
+}
+
+/** The product's processes in a process group. */
+export function runnersIn(group: number): { pid: number; isWorker: boolean }[] {
+  const { stdout } = spawnSync("pgrep", ["-g", String(group), "-af", "runner\\.cjs"], { encoding: "utf8" });
+  return [...stdout.matchAll(/^(\d+) .*runner\.cjs (\S+)/gm)].map(([, pid, command]) => ({
+    pid: Number(pid),
+    isWorker: command === "worker",
+  }));
 }

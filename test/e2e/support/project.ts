@@ -12,6 +12,8 @@ export interface Outcome {
 }
 
 export interface Running {
+  /** Also the id of its process group. */
+  readonly pid: number;
   readonly done: Promise<Outcome>;
   /** Resolves when the output so far matches, and fails if the command ends first. */
   says(pattern: RegExp): Promise<void>;
@@ -47,7 +49,7 @@ export function start(argv: readonly string[], cwd: string, env: NodeJS.ProcessE
       watchers.at(-1)!();
       done.then(() => reject(new Error(`never said ${pattern}:\n${output}`)), reject);
     });
-  return { done, says, kill: () => process.kill(-child.pid!, "SIGKILL") };
+  return { pid: child.pid!, done, says, kill: () => process.kill(-child.pid!, "SIGKILL") };
 }
 
 /** The output of a command that must succeed. */

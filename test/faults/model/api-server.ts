@@ -45,6 +45,7 @@ function evict({ replicas }: Objects, name: string, now: number): ApiResponse {
 export function answer(objects: Objects, request: ApiRequest, now: number): ApiResponse {
   const { method, path, query = {} } = request;
   const [, kind, name] = /\/(readyz|nodes|leases|secrets|pods)(?:\/([^/]+))?/.exec(path) ?? [];
+  if (path === "/api/v1/namespaces/kube-node-lease") return ok({ metadata: { uid: "leases" } });
   const node = objects.nodes.get(name ?? "");
   switch (`${method} ${kind}${name ? "/name" : ""}`) {
     case "GET readyz":
@@ -61,6 +62,10 @@ export function answer(objects: Objects, request: ApiRequest, now: number): ApiR
     case "GET leases/name":
       if (node?.renewedAt === undefined) return NOT_FOUND;
       return ok({ spec: { renewTime: new Date(node.renewedAt).toISOString() } } satisfies Lease);
+    // The model's kubelet needs no Lease made for it.
+    case "POST leases":
+    case "DELETE leases/name":
+      return ok();
     case "DELETE secrets/name":
       return objects.passwords.delete(name!.replace(".node-password.k3s", "")) ? ok() : NOT_FOUND;
     case "GET pods":

@@ -29,7 +29,8 @@ function* systemctl({ machine, call }: Job, args: string[], { out }: Streams): W
   const service = serviceIn(machine, args);
   if (verb === "is-active") return Number(service.state !== "active");
   if (verb === "show") {
-    const values = { MainPID: service.pid, ActiveState: service.state, NRestarts: service.restarts };
+    const UnitFileState = machine.disk.file(service.wantsLink) ? "enabled" : "disabled";
+    const values = { MainPID: service.pid, ActiveState: service.state, NRestarts: service.restarts, UnitFileState };
     for (const [name, value] of Object.entries(values)) if (args.includes(name)) out(`${name}=${value}\n`);
     return;
   }

@@ -3,25 +3,32 @@ import type { Owner } from "./clock";
 import { Connection } from "./connection";
 import type { Apply } from "./terraform";
 
-/** One process of the product, as Terraform starts it for one resource. */
+/** One process of the product: a worker, which serves one step after another, or the runner of one leave. */
 export class Runner implements Owner {
   isAlive = true;
   private readonly connections: Connection[] = [];
+  private program?: ReturnType<Product>;
+  private onEnd?: (error?: string) => void;
 
   constructor(
     readonly deploy: Apply,
     readonly pid: number,
-    private readonly onExit: (error?: string) => void,
   ) {}
 
-  start(product: Product, command: string, input: string): void {
+  start(product: Product, command: string, input: string, onEnd: (error?: string) => void): void {
     const { clock, random } = this.deploy.world;
     // A defect in the model ends the whole run, and must not pass for the product's own failure.
     const crash = (error: unknown): void =>
       void clock.after(0, () => {
         throw error;
       });
-    clock.after(random.between(150, 400), () => product(this).run(command, input).then(this.exit, crash), this);
+    const run = async (): Promise<void> => {
+      const { error, expectsMore } = await (this.program ??= product(this)).run(command, input);
+      if (expectsMore) this.endStep();
+      else this.exit(error);
+    };
+    this.onEnd = onEnd;
+    clock.after(random.between(150, 400), () => run().catch(crash), this);
   }
 
   connect(address: string): Connection {
@@ -34,6 +41,12 @@ export class Runner implements Owner {
     if (!this.isAlive) return;
     this.isAlive = false;
     for (const connection of this.connections) connection.drop(false);
-    this.onExit(error);
+    this.endStep(error);
   };
+
+  private endStep(error?: string): void {
+    const { onEnd } = this;
+    this.onEnd = undefined;
+    onEnd?.(error);
+  }
 }

@@ -19,6 +19,7 @@ export class Apply {
   readonly wanted: Wanted;
   private readonly waiting: Set<Task>;
   private readonly unfinished: Set<string>;
+  private idle?: Runner;
   private isKilled = false;
   private lastPid = 1000;
 
@@ -45,6 +46,7 @@ export class Apply {
   kill(): void {
     const { clock, random } = this.world;
     this.isKilled = true;
+    this.idle?.exit();
     for (const runner of this.runners) clock.after(random.between(0, ORPHAN_MS), () => runner.exit("killed"));
   }
 
@@ -54,17 +56,22 @@ export class Apply {
       if (task.after.some((address) => this.unfinished.has(address))) continue;
       this.waiting.delete(task);
       if (!task.run) return this.finish(task);
-      const runner: Runner = new Runner(this, ++this.lastPid, (error) => {
+      const [command, input] = task.run;
+      const runner = (command !== "leave" && this.idle) || new Runner(this, ++this.lastPid);
+      if (runner === this.idle) this.idle = undefined;
+      this.runners.add(runner);
+      runner.start(this.product, command, input, (error) => {
         this.runners.delete(runner);
+        if (runner.isAlive && !this.idle && !this.isKilled) this.idle = runner;
+        else runner.exit();
         if (this.isKilled) return;
         if (error === undefined) return this.finish(task);
         this.errors.push(error);
         this.world.say(this.name, `${task.address} failed: ${error}`);
         this.advance();
       });
-      this.runners.add(runner);
-      runner.start(this.product, ...task.run);
     }
+    if (this.isOver) this.idle?.exit();
   }
 
   private finish(task: Task): void {

@@ -92,6 +92,9 @@ export const BUILTINS: Readonly<Record<string, Program>> = {
   export(args, _, shell) {
     for (const arg of args) shell.set(arg.slice(0, arg.indexOf("=")), arg.slice(arg.indexOf("=") + 1));
   },
+  shift([count], _, shell) {
+    shell.args = shell.args.slice(Number(count));
+  },
   set([option, ...args], _, shell) {
     if (option === "--") shell.args = args;
     else if (option!.includes("e")) shell.stopsAtFailure = option!.startsWith("-");
