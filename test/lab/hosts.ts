@@ -1,5 +1,6 @@
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { mountSmallDisk, unmountDisk } from "./disks";
 import { IMAGE } from "./image";
 import { hostDir, hostExists, type HostKind, hostNames, register, requireHost, slotOf } from "./inventory";
 import { MIRROR_URL, resetMirror } from "./mirror";
@@ -18,6 +19,8 @@ export interface HostCounts {
   agents: number;
   /** The default is `"systemd"`. */
   kind?: HostKind;
+  /** Disks that `fillDisk` can fill. */
+  hasSmallDisks?: boolean;
 }
 
 /** Apart from `versions`, ready to pass as props. */
@@ -42,13 +45,13 @@ const SERVER_CONFIG = {
 };
 
 /** Replaces whatever hosts there are with empty ones, and undoes changes to the mirror. */
-export async function startHosts({ servers, agents, kind }: HostCounts): Promise<LabInfo> {
+export async function startHosts({ servers, agents, kind, hasSmallDisks }: HostCounts): Promise<LabInfo> {
   const { versions } = readSettings();
   await removeHosts();
   await resetMirror();
   const names = (role: string, length: number): string[] => Array.from({ length }, (_, i) => `${role}-${i + 1}`);
   const hosts = await settle(
-    [...names("server", servers), ...names("agent", agents)].map((name) => addHost(name, kind)),
+    [...names("server", servers), ...names("agent", agents)].map((name) => addHost(name, kind, hasSmallDisks)),
   );
   return {
     ssh: { user: "root", privateKeyFile: KEY_FILE },
@@ -65,10 +68,11 @@ export async function removeHosts(): Promise<void> {
   await settle(hostNames().map(removeHost));
 }
 
-export async function addHost(name: string, kind: HostKind = "systemd"): Promise<LabHost> {
+export async function addHost(name: string, kind: HostKind = "systemd", hasSmallDisk = false): Promise<LabHost> {
   requireLab();
   await register(name, kind);
   try {
+    if (hasSmallDisk) await mountSmallDisk(name);
     await powerOn(name);
   } catch (error) {
     await removeHost(name);
@@ -82,6 +86,7 @@ export const addressesOf = (name: string): Addresses => addressesAt(slotOf(name)
 /** Does nothing if there is no such host. */
 export async function removeHost(name: string): Promise<void> {
   if (hostExists(name)) await powerOff(name);
+  await unmountDisk(name);
   await run(["rm", "-rf", "--one-file-system", hostDir(name)]);
 }
 

@@ -1,4 +1,5 @@
 // What end-to-end tests use. They run under `npm run -s lab -- within -- CMD…`; see docs/lab.md.
+export { fillDisk, pathOnDisk } from "./disks";
 export { installFish } from "./fish";
 export {
   addHost,

@@ -3,7 +3,9 @@ import { join } from "node:path";
 import { prepareBase } from "./base";
 import { aptInstall } from "./cache";
 import { findCgroups, removeCgroups } from "./cgroups";
+import { unmountDisk } from "./disks";
 import { prepareImage } from "./image";
+import { hostNames } from "./inventory";
 import { withLock } from "./lock";
 import { startMirror } from "./mirror";
 import { findNamespaces, makeNetwork, removeNetwork } from "./network";
@@ -79,6 +81,7 @@ async function makeSeed(image: string): Promise<void> {
 async function removeEverything(): Promise<void> {
   await removeCgroups("*");
   await removeNetwork();
+  for (const name of hostNames()) await unmountDisk(name);
   await capture(["umount", "--lazy", STATE_DIR]);
   await run(["rm", "-rf", "--one-file-system", STATE_DIR]);
 

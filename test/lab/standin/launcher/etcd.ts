@@ -49,7 +49,7 @@ export function startEtcd(config: Config, joined?: Member[], more: Flags = {}): 
     "advertise-client-urls": `https://${ip}:2379`,
     "listen-client-urls": `https://127.0.0.1:2379,https://${ip}:2379`,
     "listen-client-http-urls": "https://127.0.0.1:2382",
-    "listen-metrics-urls": "http://127.0.0.1:2381",
+    "listen-metrics-urls": `http://127.0.0.1:2381${config.isOn("etcd-expose-metrics") ? `,http://${ip}:2381` : ""}`,
     "election-timeout": 5000,
     "heartbeat-interval": 500,
     "snapshot-count": 10000,
