@@ -1,6 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { LEASES } from "../../lib/k3s/objects";
 import { Api, isReady, uidOf, versionOf } from "./support/api";
 import {
   breakStarts,
@@ -9,12 +10,14 @@ import {
   mostDownTogether,
   namesIn,
   namesOf,
+  recordRestarts,
   recordStarts,
   run,
   startWatchedHosts,
 } from "./support/hosts";
+import { runnersIn } from "./support/processes";
 import { labProps, Project, start, succeeds } from "./support/project";
-import { sample } from "./support/workloads";
+import { eventually, sample } from "./support/workloads";
 import { startWriter } from "./support/writer";
 
 describe("three servers and two agents", () => {
@@ -29,7 +32,8 @@ describe("three servers and two agents", () => {
   afterAll(() => project?.remove());
 
   test("come up Ready, and the kubeconfig works", async () => {
-    const output = await project.deploy();
+    const deploy = await project.begin();
+    const output = await succeeds(deploy);
     api = new Api(
       project.kubeconfig,
       lab.servers.map(({ host }) => host),
@@ -41,6 +45,10 @@ describe("three servers and two agents", () => {
     expect(await kubectl("get", "nodes", "-o", "name")).toContain("node/agent-2");
     expect(await kubectl("config", "current-context")).toBe("prod\n");
     expect(statSync(project.kubeconfig).mode & 0o777).toBe(0o600);
+
+    const owners = async () => (await api.items(LEASES)).map(({ metadata }) => metadata.ownerReferences?.[0].kind);
+    await eventually("Nodes own their Leases", async () => (await owners()).join() === names.map(() => "Node").join());
+    expect(runnersIn(deploy.pid)).toEqual([]);
 
     const password = (await run("server-1", "cat /var/lib/rancher/k3s/server/token")).trim().split(":").at(-1);
     const keyLine = (await run("server-1", "cat /var/lib/rancher/k3s/server/tls/client-admin.key")).split("\n")[1];
@@ -56,15 +64,14 @@ describe("three servers and two agents", () => {
 
   test("upgrade one at a time, servers first and never etcd's leader, while the API takes writes", async () => {
     const uids = await api.nodes(uidOf);
-    const starts = recordStarts(names);
+    const restarts = recordRestarts(names);
     const stopWriter = startWriter(api);
     const stopSampling = sample(() => api.nodes((node) => isReady(node) && versionOf(node)));
 
     const output = await project.edit({ version: lab.versions[1] }).deploy();
 
-    const [writes, seen] = [await stopWriter(), await starts()];
+    const [writes, seen] = [await stopWriter(), await restarts()];
     expect(namesIn(seen)).toEqual(names);
-    expect(seen.map(({ wasStopped }) => wasStopped)).toEqual(names.map(() => true));
     expect(mostDownTogether(seen)).toBe(1);
     expect(seen.slice(0, 3).map((start) => start.stoppedAsLeader)).toEqual([false, false, false]);
     expect(await api.nodes(versionOf)).toEqual(all(lab.versions[1]));
@@ -84,15 +91,15 @@ describe("three servers and two agents", () => {
   });
 
   test("roll a config change through the nodes that it concerns, and then plan nothing", async () => {
-    const starts = recordStarts(names);
+    const restarts = recordRestarts(names);
     const servers = lab.servers.map((server, i) =>
       i === 1 ? { ...server, config: { "kubelet-arg": ["max-pods=66"] } } : server,
     );
 
     await project.edit({ servers, agentConfig: { ...lab.agentConfig, "kubelet-arg": ["max-pods=77"] } }).deploy();
 
-    expect(namesIn(await starts())).toEqual(["server-2", "agent-1", "agent-2"]);
-    expect(mostDownTogether(await starts())).toBe(1);
+    expect(namesIn(await restarts())).toEqual(["server-2", "agent-1", "agent-2"]);
+    expect(mostDownTogether(await restarts())).toBe(1);
     expect(await api.nodes((node) => node.status.capacity.pods)).toEqual({
       ...all("110"),
       "server-2": "66",
@@ -105,7 +112,7 @@ describe("three servers and two agents", () => {
   test("stop at a node that does not come back, and finish on the next deploy", async () => {
     const [before, after] = lab.versions.slice(1, 3);
     await breakStarts("server-2", true);
-    const starts = recordStarts(names);
+    const restarts = recordRestarts(names);
 
     const output = await project.edit({ version: after }).deployFails();
 
@@ -114,13 +121,13 @@ describe("three servers and two agents", () => {
     expect(output).toMatch(
       /server-2 was not put back on .* restoring the snapshot \/var\/lib\/rancher\/k3s\/server\/db\/snapshots\/cdktf-k3s-\S+ on server-1/,
     );
-    expect(new Set(namesIn(await starts()))).toEqual(new Set(["server-1", "server-2"]));
+    expect(namesIn(await restarts())).toEqual(["server-1", "server-2"]);
     expect(await run("server-3", "k3s --version")).toContain(before);
 
     await breakStarts("server-2", false);
     await project.deploy();
 
-    expect(namesIn(await starts()).filter((name) => name !== "server-2")).toEqual([
+    expect(namesIn(await restarts()).filter((name) => name !== "server-2")).toEqual([
       "server-1",
       "server-3",
       "agent-1",

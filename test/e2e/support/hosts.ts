@@ -82,6 +82,25 @@ export function recordStarts(names: readonly string[]): () => Promise<Start[]> {
   return async () => (await Promise.all(names.map(startsOn))).flat().sort((a, b) => a.downAt - b.downAt);
 }
 
+/**
+ * Call the result for the restarts that someone ordered since, each until k3s was next up. A server that exits by itself
+ * is started again by systemd, which is no restart of ours, so that is only shown, with its reason.
+ */
+export function recordRestarts(names: readonly string[]): () => Promise<Start[]> {
+  const since = Math.floor(Date.now() / 1000);
+  const starts = recordStarts(names);
+  return async () => {
+    const all = await starts();
+    for (const name of new Set(namesIn(all.filter(({ wasStopped }) => !wasStopped)))) {
+      const journal = `journalctl -u 'k3s*' -o cat --since @${since} | grep -B 8 'Scheduled restart' || :`;
+      console.warn(`k3s exited by itself on ${name}:\n${await run(name, journal)}`);
+    }
+    const nextUp = ({ name, downAt }: Start): number =>
+      Math.min(...all.filter((later) => later.name === name && later.downAt >= downAt).map(({ upAt }) => upAt));
+    return all.filter(({ wasStopped }) => wasStopped).map((start) => ({ ...start, upAt: nextUp(start) }));
+  };
+}
+
 export const namesIn = (starts: readonly Start[]): string[] => starts.map(({ name }) => name);
 
 /** The most nodes that were down at one moment. */
