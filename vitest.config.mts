@@ -29,6 +29,7 @@ export default defineConfig({
       inLab("stories", ["test/e2e/*.test.ts"], 2),
       inLab("full", ["test/e2e/full/*.test.ts"], 3),
       inLab("real", ["test/e2e/real/*.test.ts"], 4),
+      inLab("faults", ["test/e2e/faults/*.test.ts"], 5),
     ],
   },
 });

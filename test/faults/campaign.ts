@@ -44,6 +44,6 @@ export function describe({ schedule, violations }: Finding): string {
   return [
     `${story.name}: ${fault} (${moment}, step ${step}); then ${reverts ? "the edit is reverted" : "a second try"}`,
     ...violations.map((violation) => `  ${violation}`),
-    `  repeat: FAULTS_SEED=${seed} FAULTS_COUNT=1 npm run test:faults`,
+    `  repeat: FAULTS_SEED=${seed} FAULTS_COUNT=1 npm run test:faults:model`,
   ].join("\n");
 }

@@ -42,8 +42,8 @@ export interface Evidence {
   readonly clusters: number;
   readonly acknowledgedWrites: number;
   readonly disruptions: readonly Disruption[];
-  /** From the first change that each runner made to a node, to its last. */
-  readonly spells: readonly { readonly deploy: string; readonly from: number; readonly to: number }[];
+  /** From the first change that each runner made to a node, to its last. The lab cannot tell. */
+  readonly spells?: readonly { readonly deploy: string; readonly from: number; readonly to: number }[];
   /** Deploys that did not end by themselves. */
   readonly hung: readonly string[];
   /** The deploy after the fault. */
@@ -55,7 +55,7 @@ export interface Evidence {
     readonly before: View;
     readonly after: View;
   };
-  /** A minute later, and then after all hosts were rebooted. */
+  /** A minute later and, in the model, after all hosts were then rebooted. */
   readonly settled: View;
-  readonly rebooted: View;
+  readonly rebooted?: View;
 }

@@ -1,13 +1,8 @@
 // Runs FAULTS_COUNT schedules from FAULTS_SEED on. By default that is every fault at every step, once.
 import { Campaign, describe } from "./campaign";
 import { loadProduct } from "./product/load";
+import { setting } from "./settings";
 import { STORIES } from "./stories";
-
-function setting(name: string, fallback: number): number {
-  const text = process.env[name] || String(fallback);
-  if (!/^\d{1,9}$/.test(text)) throw new Error(`${name} must be a whole number, and is "${text}".`);
-  return Number(text);
-}
 
 async function main(): Promise<void> {
   const campaign = await Campaign.of(await loadProduct(), STORIES);

@@ -17,12 +17,12 @@ function quorum({ node, kind, voters, deploy }: Disruption): string[] {
 
 function writes({ settled, rebooted, acknowledgedWrites }: Evidence): string[] {
   if (acknowledgedWrites === 0) return ["writes: none was ever acknowledged"];
-  return [...settled.hosts, ...rebooted.hosts]
+  return [...settled.hosts, ...(rebooted?.hosts ?? [])]
     .filter(({ missingWrites }) => missingWrites > 0)
     .map(({ address, missingWrites }) => `writes: ${address} lacks ${missingWrites} that were acknowledged`);
 }
 
-function overlaps({ spells }: Evidence): string[] {
+function overlaps({ spells = [] }: Evidence): string[] {
   return spells.flatMap((one) =>
     spells
       .filter((other) => one.deploy < other.deploy && one.from < other.to && other.from < one.to)
@@ -90,6 +90,6 @@ export function judge(evidence: Evidence): string[] {
     ...writes(evidence),
     ...needlessRestarts(evidence, nodes),
     ...locks(evidence),
-    ...(unsettled.length > 0 ? unsettled : convergence(rebooted, nodes, "after a reboot")),
+    ...(unsettled.length > 0 || !rebooted ? unsettled : convergence(rebooted, nodes, "after a reboot")),
   ];
 }

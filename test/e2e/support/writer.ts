@@ -10,12 +10,12 @@ export interface WriteReport {
 }
 
 const CONFIG_MAPS = "/api/v1/namespaces/default/configmaps";
-const INTERVAL_MS = 100;
 
-/** Every 100 ms, creates a ConfigMap through each server that has no write under way. Call the result to stop. */
+/** Over and over, creates a ConfigMap through each server that has no write under way. Call the result to stop. */
 export function startWriter(
   api: Api,
   servers: () => readonly string[] = () => api.servers,
+  everyMs = 100,
 ): () => Promise<WriteReport> {
   const run = randomBytes(4).toString("hex");
   const times = [Date.now()];
@@ -36,7 +36,7 @@ export function startWriter(
         Promise.allSettled([write(host)]).then(() => busy.delete(host)),
       );
     }
-  }, INTERVAL_MS).unref();
+  }, everyMs).unref();
 
   return async () => {
     clearInterval(timer);
