@@ -8,9 +8,11 @@ import { namesOf, run, startWatchedHosts } from "../e2e/support/hosts";
 import type { LabHost, LabInfo } from "../lab";
 import { pollForProof } from "./proof";
 import type { Samples } from "./samples";
-import { timeUpgrade } from "./writes";
+import { timeUpgrade, whileWriting } from "./writes";
 
 // What a shell loop would do. Its commands enter the hosts directly, so it does not even pay for SSH.
+
+const SNAPSHOT = "K3S_CONFIG_FILE=/dev/null k3s etcd-snapshot save && ls /var/lib/rancher/k3s/server/db/snapshots/*";
 
 const nodesOf = (lab: LabInfo): LabHost[] => [...lab.servers, ...lab.agents];
 
@@ -44,7 +46,7 @@ async function install(lab: LabInfo, version: string, dir: string): Promise<Api>
 
 async function stage(lab: LabInfo, version: string): Promise<void> {
   const url = `${lab.installer.artifactUrl}/${encodeURIComponent(version)}/k3s`;
-  const line = `cd /usr/local/bin; curl -fsS -o k3s.next ${url}; chmod 755 k3s.next; sync k3s.next`;
+  const line = `cd /usr/local/bin; curl -fsS -o k3s.next ${url}; sha256sum k3s.next; chmod 755 k3s.next; sync k3s.next`;
   await Promise.all(namesOf(lab).map((name) => run(name, line)));
 }
 
@@ -79,14 +81,22 @@ export async function runBaselines(samples: Samples): Promise<void> {
     let api!: Api;
     await samples.time("install: bare loop", async () => (api = await install(lab, older, dir)));
 
-    await stage(lab, newer);
+    // The floor is spared these two, which an upgrade has to do as well.
+    await whileWriting(api, async () => {
+      await samples.time("part: downloads", () => stage(lab, newer));
+      await samples.time("part: snapshot", () => run(lab.servers[0]!.name, SNAPSHOT));
+    });
     await Promise.all(fleet.servers.map(async (server) => (await fleet.etcdOn(server)).serving()));
+    let movingMs = 0;
     await timeUpgrade(samples, api, "floor", async () => {
       for (const [index, node] of nodesOf(lab).entries()) {
+        const start = performance.now();
         if (index < lab.servers.length) await moveLeaderOff(fleet, index);
+        movingMs += performance.now() - start;
         await restart(api, node, newer);
       }
     });
+    samples.add("part: moving the leader, in the floor", movingMs / 1000);
 
     await stage(lab, older);
     await timeUpgrade(samples, api, "plain loop", async () => {

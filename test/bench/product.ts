@@ -2,11 +2,12 @@ import { Api } from "../e2e/support/api";
 import { commandSucceeds, installedCommand } from "../e2e/support/command";
 import { namesOf, recordStarts, run, startWatchedHosts } from "../e2e/support/hosts";
 import { labProps, Project, succeeds } from "../e2e/support/project";
+import { emptyRunner } from "../e2e/support/runner";
 import type { LabInfo } from "../lab";
 import { fromFarAway } from "./far-away";
 import { watchProofs } from "./proof";
 import type { Samples } from "./samples";
-import { timeUpgrade } from "./writes";
+import { timeUpgrade, whileWriting } from "./writes";
 
 const COMMAND_RUNS = 3;
 
@@ -41,6 +42,14 @@ async function upgrade({ samples, lab, project, api }: Bench, of: string, versio
   samples.add(`own time per node: ${of}`, between.reduce((sum, seconds) => sum + seconds) / between.length);
   samples.add(`own time before the first node: ${of}`, (spans[0]!.from - begun) / 1000);
   samples.add(`own time after the last node: ${of}`, (ended - spans.at(-1)!.to) / 1000);
+}
+
+/** What Terraform and the starts of Node take of an upgrade. */
+async function upgradeNothing({ samples, project, api }: Bench, version: string): Promise<void> {
+  const copy = await project.edit({ version }).copy();
+  emptyRunner(copy.stackDir);
+  const apply = (): Promise<string> => succeeds(copy.terraform(["apply"]));
+  await whileWriting(api, () => samples.time("part: Terraform with empty runners", apply)).finally(() => copy.remove());
 }
 
 /** By the hosts' own count of what arrives at their port. */
@@ -90,6 +99,7 @@ export async function runProduct(samples: Samples): Promise<void> {
       upgrade(bench, "product, 100 ms away", older, env),
     );
     await whileQuiet(bench);
+    await upgradeNothing(bench, newer);
   } finally {
     project.remove();
   }

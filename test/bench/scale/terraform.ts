@@ -1,14 +1,9 @@
-import { readdirSync, statSync, writeFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { emptyRunner } from "../../e2e/support/runner";
 import type { Costs } from "./cost";
 import { measuredScript, measuredTerraform } from "./programs";
 import type { Shape } from "./synth";
-
-/** Leaves the runner an empty program, so that an apply starts each runner and contacts no host. */
-function emptyRunner(stackDir: string): void {
-  const files = readdirSync(stackDir, { recursive: true, encoding: "utf8" });
-  for (const file of files.filter((path) => basename(path) === "runner.cjs")) writeFileSync(join(stackDir, file), "");
-}
 
 /** Takes a new project in `dir` from synth to a plan with no changes. */
 export function throughTerraform(shape: Shape, size: number, dir: string): Costs {

@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { appendFileSync, existsSync, mkdtempSync, rmSync } from "node:fs";
+import { appendFileSync, copyFileSync, existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { App, TerraformStack } from "cdktf";
@@ -130,6 +130,14 @@ export class Project {
   async plansNothing(change?: Edit): Promise<boolean> {
     await this.synth(change);
     return (await this.terraform(["plan", "-detailed-exitcode"]).done).code === 0;
+  }
+
+  /** A synthesized project with the same props and its own copy of the state, which Terraform's lock does not cover. */
+  async copy(): Promise<Project> {
+    const copy = new Project(this.props, this.downstream);
+    await copy.synth();
+    copyFileSync(join(this.dir, "terraform.main.tfstate"), join(copy.dir, "terraform.main.tfstate"));
+    return copy;
   }
 
   remove(): void {

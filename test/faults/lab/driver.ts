@@ -1,5 +1,3 @@
-import { copyFileSync } from "node:fs";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Description } from "../../../lib/spec/description";
 import { Api, uidOf } from "../../e2e/support/api";
@@ -58,7 +56,7 @@ export class Driver {
     const wanted = propsAfter(schedule.seed, lab);
     await project.edit(wanted).synth();
     tamper?.(project.stackDir);
-    const rival = schedule.fault === "a second deploy starts" ? await this.copyProject() : undefined;
+    const rival = schedule.fault === "a second deploy starts" ? await project.copy() : undefined;
     const stopWatching = watchEtcd(api, lab.servers, lab.agents);
     const stopWriter = startWriter(api, undefined, WRITE_MS);
     const deploys: Running[] = [];
@@ -107,14 +105,6 @@ export class Driver {
       await Promise.allSettled(deploys.map(async (running) => running.kill()));
       rival?.remove();
     }
-  }
-
-  /** With its own copy of the state, or Terraform's own lock would keep it out. */
-  private async copyProject(): Promise<Project> {
-    const copy = new Project(this.project.props);
-    await copy.synth();
-    copyFileSync(join(this.project.dir, "terraform.main.tfstate"), join(copy.dir, "terraform.main.tfstate"));
-    return copy;
   }
 
   /** A leave passes over a host that does not answer, and tells the operator to wipe it. */
