@@ -7,11 +7,11 @@ import type { Path, Problem } from "./problems";
 /** The most that Kubernetes supports. */
 export const MAX_NODES = 5000;
 /** Every node's stored input lists all servers. */
-export const MAX_SERVERS = 50;
-export const MAX_DEPTH = 64;
+const MAX_SERVERS = 50;
+const MAX_DEPTH = 64;
 /** An object that is used twice counts twice, so a few shared ones cannot stand for more than memory holds. */
-export const MAX_VALUES = 1_000_000;
-export const MAX_TEXT_BYTES = 4 * 2 ** 20;
+const MAX_VALUES = 1_000_000;
+const MAX_TEXT_BYTES = 4 * 2 ** 20;
 /** Linux limits one environment variable, with its name, to 128 KiB. */
 export const MAX_INPUT_BYTES = 128 * 1024 - 64;
 /** A removal gets this hook in one variable too, and not compressed. */

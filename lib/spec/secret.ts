@@ -2,7 +2,7 @@ import * as z from "zod";
 import { path, text } from "./scalars";
 
 /** Names a variable or a file on the operator's machine. The runner reads it, so Terraform never sees the value. */
-export const referenceSchema = z.union([
+const referenceSchema = z.union([
   z.strictObject({ env: z.string().regex(/^[A-Za-z_]\w*$/) }),
   z.strictObject({ file: path }),
 ]);

@@ -26,7 +26,7 @@ export function stepsOf(json) {
   return Object.fromEntries(steps.map(([name, step]) => [name.slice("prod_node_".length), step]));
 }
 
-export function mapSteps(json, field) {
+function mapSteps(json, field) {
   return Object.fromEntries(Object.entries(stepsOf(json)).map(([name, step]) => [name, field(step)]));
 }
 

@@ -3,7 +3,7 @@ import { unpackPackages } from "./debian-packages";
 import { insideHost } from "./power";
 import { run } from "./run";
 
-export const prepareFish = (): Promise<string> =>
+const prepareFish = (): Promise<string> =>
   cached("fish", (dir) => unpackPackages(dir, "bookworm", ["fish", "fish-common", "libpcre2-32-0"]));
 
 /** Puts the fish shell at /usr/bin/fish in a host. */

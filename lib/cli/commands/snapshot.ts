@@ -45,7 +45,7 @@ function size(bytes: number): string {
 }
 
 /** The name comes last, as it can be longer than a line. */
-export function snapshotTable(snapshots: readonly StoredSnapshot[], now: number = Date.now()): string {
+function snapshotTable(snapshots: readonly StoredSnapshot[], now: number = Date.now()): string {
   const rows = snapshots.map(({ takenAt, server, takenBy, version = "-", bytes, name }) => [
     duration(now - Date.parse(takenAt)),
     server,

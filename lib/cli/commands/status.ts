@@ -42,7 +42,7 @@ function section(
   return lines.length === 0 ? [] : [[paint("bold", title), ...lines.map((line) => hang("  - ", line))].join("\n")];
 }
 
-export function statusText({ nodes, problems, pause, rollout }: Status): string {
+function statusText({ nodes, problems, pause, rollout }: Status): string {
   const age = rollout && duration(Date.now() - Date.parse(rollout.endedAt ?? rollout.startedAt));
   const last = rollout && `${titleOf(rollout)}, ${resultOf(rollout)} ${rollout.endedAt ? `${age} ago` : `for ${age}`}`;
   return [

@@ -10,7 +10,7 @@ import { parseState, type State } from "../../local/state";
 import { during } from "../../local/wait";
 import type { Stack } from "./locate";
 
-export const LOCK_FILE = ".terraform.lock.hcl";
+const LOCK_FILE = ".terraform.lock.hcl";
 const TERRAFORM_MS = 15 * 60_000;
 
 const readIfThere = (file: string): string => (existsSync(file) ? readFileSync(file, "utf8") : "");
@@ -21,7 +21,7 @@ function isOnPath(program: string): boolean {
 }
 
 /** The program that CDKTF would use, or else the one that initialised this folder. */
-export function programFor(dir: string): string {
+function programFor(dir: string): string {
   if (process.env.TERRAFORM_BINARY_NAME) return process.env.TERRAFORM_BINARY_NAME;
   const prefersTofu = readIfThere(join(dir, LOCK_FILE)).includes("registry.opentofu.org") || !isOnPath("terraform");
   return prefersTofu && isOnPath("tofu") ? "tofu" : "terraform";
