@@ -12,7 +12,7 @@ import { Change, stage } from "./node/change";
 import { uncordon } from "./node/cordon";
 import { drain } from "./node/drain";
 import { releaseLease } from "./node/first-lease";
-import { guard } from "./node/guard";
+import { guard, isUpOnceSettled } from "./node/guard";
 import { checkReady, type Expectation } from "./node/health";
 import { awaitReadyHook, runHook } from "./node/hooks";
 import { prepareJoin } from "./node/join";
@@ -162,7 +162,9 @@ async function confirm(deploy: Deploy, plan: NodePlan): Promise<void> {
   if (action.kind === "repair") {
     await beforeAnyRestart(node, "was not repaired", async () => change.install(await stage(deploy, plan)));
   }
-  if (action.kind === "start") return complete(deploy, plan, change, { ...expected, replaces: await change.restart() });
+  if (action.kind === "start" && !(await isUpOnceSettled(deploy, node))) {
+    return complete(deploy, plan, change, { ...expected, replaces: await change.restart() });
+  }
   if (action.kind !== "none") return complete(deploy, plan, change, expected);
 
   await prove(deploy, node, { ...expected, version: wanted.version }).catch(async (error: unknown) => {

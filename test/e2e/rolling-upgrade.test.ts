@@ -112,7 +112,8 @@ describe("three servers and two agents", () => {
   test("stop at a node that does not come back, and finish on the next deploy", async () => {
     const [before, after] = lab.versions.slice(1, 3);
     await breakStarts("server-2", true);
-    const restarts = recordRestarts(names);
+    const starts = recordStarts(names);
+    const restarts = async () => (await starts()).filter(({ wasStopped }) => wasStopped);
 
     const output = await project.edit({ version: after }).deployFails();
 

@@ -38,3 +38,8 @@ test("the second of two servers, rebooted just before it would leave etcd, is st
   const more = { fault: "the host reboots", seconds: 150 } as const;
   expect(await violations("shrink to one server", /^\/usr\/local\/bin\/k3s$/, more)).toEqual([]);
 });
+
+test("servers that exit after the leader was cut off, and are on their way up, keep their votes", async () => {
+  const more = { fault: "the etcd leader is cut off", moment: "before", seconds: 60, seed: 2386, step: 20 } as const;
+  expect(await violations("change config with drain and hooks", /./, more)).toEqual([]);
+});

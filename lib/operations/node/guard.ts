@@ -92,6 +92,29 @@ async function guardEtcd(deploy: Deploy, node: NodeSpec, when: "early" | "final"
   throw new Failure(`${obstacle}. Bring that server back, or remove it from \`servers\`, and deploy again.`);
 }
 
+/** After this long a start is taken to be stuck, and a restart to be its cure. */
+const START_SECONDS = 60;
+
+/**
+ * Says whether a server's service is active. Its etcd member votes well before that, so a start is let finish for as
+ * long as the majority rests on that vote.
+ */
+export async function isUpOnceSettled({ fleet, datastore }: Deploy, node: NodeSpec): Promise<boolean> {
+  const stateNow = async (): Promise<string> => (await serviceStatus(fleet.host(node), node.role)).state;
+  const state = await stateNow();
+  if (state !== "activating" || node.role === "agent" || datastore !== "etcd") return state === "active";
+  const atFirst = "asking whether etcd's majority rests on it";
+  await waitFor({ subject: node.name, seconds: START_SECONDS, atFirst, everyMs: 500 }, async () => {
+    const members = await surveyEtcd(fleet, node).catch(() => []);
+    const votes = members.some((member) => member.node === node.name && member.isServing);
+    const isNeeded = votes && votersOf(members).length > 2 && !survivesStop(members, node.name);
+    return isNeeded && (await stateNow()) === "activating"
+      ? "it is starting, and etcd's majority rests on it"
+      : undefined;
+  });
+  return (await stateNow()) === "active";
+}
+
 /**
  * Returns when the node may stop: the other etcd members are a healthy majority and another API server is ready, or it
  * serves nothing anyway, or an outage cannot be avoided. The `final` check also takes etcd's leadership off it.
@@ -101,7 +124,7 @@ export async function guard(deploy: Deploy, node: NodeSpec, when: "early" | "fin
   if (node.role === "agent" || (!deploy.sequential && servers.length > 1)) return;
   const say: Say = (message) => (when === "final" ? log(node.name, message) : undefined);
   if (datastore === "sqlite") return say(ONLY_SERVER);
-  if ((await serviceStatus(fleet.host(node), "server")).state !== "active") return;
+  if (!(await isUpOnceSettled(deploy, node))) return;
 
   const areAlike = servers.every(({ config }) => runsEtcd(config) && runsApi(config));
   if (!areAlike && runsApi(node.config)) await guardApi(deploy, node, say);

@@ -1,15 +1,19 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { serviceStatus } from "../../../lib/k3s/service";
 import { guard } from "../../../lib/operations/node/guard";
 import { surveyEtcd } from "../../../lib/operations/quorum";
 import { specOf } from "../fixtures";
 
 vi.mock("../../../lib/operations/quorum", async (original) => ({ ...(await original()), surveyEtcd: vi.fn() }));
-vi.mock("../../../lib/k3s/service", () => ({ serviceStatus: async () => ({ state: "active" }) }));
+vi.mock("../../../lib/k3s/service", () => ({ serviceStatus: vi.fn() }));
 vi.mock("../../../lib/local/log");
 // Each pause between two looks takes a second of the guard's time, and none of ours.
 vi.mock("node:timers/promises", () => ({ setTimeout: async () => vi.setSystemTime(Date.now() + 1000) }));
 
-beforeEach(() => void vi.useFakeTimers({ toFake: ["Date"] }));
+beforeEach(() => {
+  vi.useFakeTimers({ toFake: ["Date"] });
+  serviceStatus.mockResolvedValue({ state: "active" });
+});
 afterEach(() => void vi.useRealTimers());
 
 /** Runs the guard for cp-1 on members given as "up" or "down", and returns who leads afterwards. */
@@ -40,7 +44,7 @@ async function guardFirst(
       fleet: { host: () => undefined, apiOn: async () => ({ readyz }), liveServer },
       servers,
       sequential,
-      description: {},
+      datastore: "etcd",
     },
     servers[0],
     "final",
@@ -76,6 +80,28 @@ test("the guard never blocks a server that serves nothing, one of two, or sequen
   await expect(guardFirst(["down", "down", "up"], { leader: "none" })).resolves.toBe("none");
   await expect(guardFirst(["up", "up"])).resolves.toBe("cp-2");
   await expect(guardFirst(["up", "up", "down"], { sequential: false })).resolves.toBe("cp-1");
+});
+
+/** Has cp-1's service become active after a while. Call the result for the seconds that have passed. */
+function startsFor(seconds) {
+  const start = Date.now();
+  const passed = () => (Date.now() - start) / 1000;
+  serviceStatus.mockImplementation(async () => ({ state: passed() < seconds ? "activating" : "active" }));
+  return passed;
+}
+
+test("a server that is starting, and on whose vote the majority rests, is guarded once it is up", async () => {
+  startsFor(20);
+  await expect(guardFirst(["up", "up", "down"])).rejects.toThrow("cp-3 is down");
+});
+
+test("a start that is stuck holds its cure up for a minute, and only if its vote is needed", async () => {
+  const passed = startsFor(Infinity);
+  await guardFirst(["up", "up", "up"]);
+  await guardFirst(["down", "up", "down"]);
+  expect(passed()).toBe(0);
+  await guardFirst(["up", "up", "down"]);
+  expect(passed()).toBe(60);
 });
 
 /** Runs the guard for cp-1 of servers that share an external datastore. */
