@@ -1,4 +1,4 @@
-import { connect, type TLSSocket } from "node:tls";
+import { connect, createSecureContext, type SecureContext, type TLSSocket } from "node:tls";
 import { keepSecret } from "../local/log";
 import { Failure, inOrder } from "../local/failure";
 import type { Host } from "../ssh/host";
@@ -34,17 +34,25 @@ export async function readIdentity(host: Host, dataDir: string, of: "admin" | "e
   return { ca, cert, key };
 }
 
+/** To parse an identity takes as long as a handshake. */
+const contexts = new Map<string, SecureContext>();
+
+function contextOf(identity: ClientIdentity): SecureContext {
+  const text = JSON.stringify(identity);
+  return contexts.get(text) ?? contexts.set(text, createSecureContext(identity)).get(text)!;
+}
+
 /** Every certificate that k3s serves is valid for localhost. The cluster's own authority is what vouches for it. */
 export async function connectTls(
   { host, address, port, identity }: Endpoint,
   protocol: "h2" | "http/1.1",
 ): Promise<TLSSocket> {
   const opening = host.tunnel(address, port);
-  const [tunnel, credentials] = await inOrder([opening, identity()]).catch(async (error: unknown) => {
+  const [tunnel, secureContext] = await inOrder([opening, identity().then(contextOf)]).catch(async (error: unknown) => {
     (await opening).destroy();
     throw error;
   });
-  const socket = connect({ ...credentials, socket: tunnel, servername: "localhost", ALPNProtocols: [protocol] });
+  const socket = connect({ secureContext, socket: tunnel, servername: "localhost", ALPNProtocols: [protocol] });
   tunnel.on("close", () => socket.destroy());
   // An SSH channel stays half open when the far end goes, and would be kept for the next call.
   socket.on("end", () => socket.destroy());
