@@ -21,7 +21,8 @@ const SUBJECTS: Readonly<Record<string, Subject>> = {
   counted: (size, dir) => throughTerraform("counted", size, dir),
   separate: (size, dir) => throughTerraform("separate", size, dir),
   bare: (size, dir) => throughTerraform("bare", size, dir),
-  runner: (size, dir) => measuredScript("runner.ts", [size], dir),
+  // It bundles lib/, from the project's root.
+  runner: (size) => measuredScript("runner.ts", [size], process.cwd()),
   "host-keys": (size, dir) => measuredScript("host-keys.ts", [size], dir),
 };
 
