@@ -1,4 +1,5 @@
 import { Failure, indent } from "../local/failure";
+import { timestamp } from "../local/timestamp";
 import { during } from "../local/wait";
 import { apiUrl } from "../spec/address";
 import { type Config, effectiveValue } from "../spec/config";
@@ -63,11 +64,6 @@ function saveSqlite({ config }: Datastore, name: string): Script {
       if [ "$before" = "$(header)" ]; then mv ${copy}.part ${copy}; exit; fi
     done
     rm -rf ${copy}.part; echo "the database changed too fast to copy" >&2; exit 1`;
-}
-
-/** Such as 20260102T030405Z. */
-export function timestamp(): string {
-  return new Date().toISOString().replace(/[-:]|\.\d+/g, "");
 }
 
 /** Of a deploy's snapshots, newest first, those to delete after `saved`. */

@@ -1,6 +1,6 @@
 import { hostname, userInfo } from "node:os";
 
-function userName(): string {
+export function userName(): string {
   try {
     return process.env.USER ?? userInfo().username;
   } catch {

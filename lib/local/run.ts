@@ -4,6 +4,7 @@ import { mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync, writeFileSy
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { SCRATCH_DIR } from "../spec/channels";
+import { userName } from "./operator";
 
 // Terraform starts each runner itself, so the runners of one apply know each other by their parent process.
 
@@ -61,7 +62,7 @@ export function runId(): string {
 
 /** Who is deploying, for another operator to read. */
 export function runOwner(): string {
-  return `${process.env.USER ?? process.env.USERNAME ?? "someone"} on ${hostname()}, process ${ownerPid}`;
+  return `${userName()} on ${hostname()}, process ${ownerPid}`;
 }
 
 /** The program that started this runner: terraform or tofu, wherever it is. */

@@ -2,6 +2,7 @@ import { X509Certificate } from "node:crypto";
 import { type KubeNode, NODES } from "../k3s/objects";
 import { readIdentity } from "../k3s/tls";
 import { Failure } from "../local/failure";
+import { grouped } from "../local/lists";
 import { log } from "../local/log";
 import { Hopeless, waitFor } from "../local/wait";
 import type { NodeSpec } from "../spec/cluster";
@@ -87,14 +88,8 @@ export async function checkCluster(deploy: Deploy): Promise<void> {
   }
   await warnOfExpiry(deploy);
   const held = nodes.filter((node) => node.heldBy);
-  for (const reason of new Set(held.map((node) => node.heldBy))) {
-    log(
-      id,
-      `waiting, held by ${reason}: ${held
-        .filter((node) => node.heldBy === reason)
-        .map(({ name }) => name)
-        .join(", ")}`,
-    );
+  for (const [reason, same] of grouped(held, (node) => node.heldBy)) {
+    log(id, `waiting, held by ${reason}: ${same.map(({ name }) => name).join(", ")}`);
   }
   log(id, `the cluster is ready: ${nodes.length - held.length} of ${nodes.length} nodes as wanted`);
 }

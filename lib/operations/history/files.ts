@@ -1,4 +1,5 @@
 import { STATE_DIR } from "../../k3s/paths";
+import { timestamp } from "../../local/timestamp";
 import { type Script, sh } from "../../ssh/quote";
 
 export const HISTORY_DIR = `${STATE_DIR}/history`;
@@ -9,7 +10,7 @@ const NAME = /^\d{8}T\d{6}Z-([0-9a-z]+)(?:-[\w.-]+)?\.jsonl$/;
 
 /** Names sort by time. A run that removes several nodes has a file for each. */
 export function fileName(time: number, runId: string, part?: string): string {
-  return `${new Date(time).toISOString().replace(/[-:]|\.\d+/g, "")}-${runId}${part ? `-${part}` : ""}.jsonl`;
+  return `${timestamp(time)}-${runId}${part ? `-${part}` : ""}.jsonl`;
 }
 
 export function runIdOf(file: string): string | undefined {

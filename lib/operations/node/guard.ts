@@ -120,7 +120,7 @@ export async function isUpOnceSettled({ fleet, datastore }: Deploy, node: NodeSp
  * serves nothing anyway, or an outage cannot be avoided. The `final` check also takes etcd's leadership off it.
  */
 export async function guard(deploy: Deploy, node: NodeSpec, when: "early" | "final"): Promise<void> {
-  const { fleet, servers, datastore } = deploy;
+  const { servers, datastore } = deploy;
   if (node.role === "agent" || (!deploy.sequential && servers.length > 1)) return;
   const say: Say = (message) => (when === "final" ? log(node.name, message) : undefined);
   if (datastore === "sqlite") return say(ONLY_SERVER);

@@ -1,8 +1,9 @@
 import pLimit from "p-limit";
 import { isEtcdMounted, presentToken } from "../../k3s/datastore";
 import type { Snapshot } from "../../k3s/snapshot-file";
-import { type StoredSnapshot, timestamp } from "../../k3s/snapshots";
+import type { StoredSnapshot } from "../../k3s/snapshots";
 import { Failure, messageOf } from "../../local/failure";
+import { timestamp } from "../../local/timestamp";
 import { passwordIn } from "../../spec/token";
 import { minorOf, OLDEST_MINOR } from "../../spec/version";
 import type { Finding } from "../cluster-rules";

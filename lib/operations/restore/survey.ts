@@ -6,6 +6,7 @@ import { effectiveValue, itemsOf } from "../../spec/config";
 import { ConnectionError } from "../../ssh/errors";
 import type { Finding } from "../cluster-rules";
 import type { Deploy } from "../deploy";
+import { linesOf } from "../findings";
 import type { FleetNode } from "../fleet";
 import type { Facts } from "../node/observe";
 import { LOOK_WIDTH } from "../roll";
@@ -20,10 +21,8 @@ export interface Seen {
   readonly journal?: Journal;
 }
 
-export function refusal({ id, nodes }: Deploy, findings: readonly Finding[]): Failure {
-  const place = ({ node }: Finding): number => nodes.findIndex(({ name }) => name === node);
-  const lines = findings.toSorted((a, b) => place(a) - place(b)).map(({ node, text }) => `${node}: ${text}`);
-  return new Failure(`${id} cannot be restored. Nothing was changed.\n${bullets(lines)}`);
+export function refusal(deploy: Deploy, findings: readonly Finding[]): Failure {
+  return new Failure(`${deploy.id} cannot be restored. Nothing was changed.\n${bullets(linesOf(deploy, findings))}`);
 }
 
 function unreachable(node: NodeSpec, error: unknown): string {
