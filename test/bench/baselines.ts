@@ -2,10 +2,12 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { stringify } from "yaml";
+import { persist } from "../../lib/local/wait";
 import { Fleet } from "../../lib/operations/fleet";
 import { Api } from "../e2e/support/api";
 import { namesOf, run, startWatchedHosts } from "../e2e/support/hosts";
 import type { LabHost, LabInfo } from "../lab";
+import { timeInstall } from "./install";
 import { pollForProof } from "./proof";
 import type { Samples } from "./samples";
 import { timeUpgrade, whileWriting } from "./writes";
@@ -78,20 +80,22 @@ export async function runBaselines(samples: Samples): Promise<void> {
     lab.servers.map((server) => ({ ...server, role: "server", ssh: lab.ssh })),
   );
   try {
-    let api!: Api;
-    await samples.time("install: bare loop", async () => (api = await install(lab, older, dir)));
+    const api = await timeInstall(samples, lab, "bare loop", () => install(lab, older, dir));
 
     // The floor is spared these two, which an upgrade has to do as well.
     await whileWriting(api, async () => {
       await samples.time("part: downloads", () => stage(lab, newer));
       await samples.time("part: snapshot", () => run(lab.servers[0]!.name, SNAPSHOT));
     });
-    await Promise.all(fleet.servers.map(async (server) => (await fleet.etcdOn(server)).serving()));
+    // A real server can exit by itself on busy cores, so each question to etcd may need another try.
+    for (const server of fleet.servers) {
+      await persist(server.name, "reach etcd", async () => (await fleet.etcdOn(server)).serving());
+    }
     let movingMs = 0;
     await timeUpgrade(samples, api, "floor", async () => {
       for (const [index, node] of nodesOf(lab).entries()) {
         const start = performance.now();
-        if (index < lab.servers.length) await moveLeaderOff(fleet, index);
+        if (index < lab.servers.length) await persist(node.name, "move the leader", () => moveLeaderOff(fleet, index));
         movingMs += performance.now() - start;
         await restart(api, node, newer);
       }

@@ -5,6 +5,7 @@ import { labProps, Project, succeeds } from "../e2e/support/project";
 import { emptyRunner } from "../e2e/support/runner";
 import type { LabInfo } from "../lab";
 import { fromFarAway } from "./far-away";
+import { timeInstall } from "./install";
 import { watchProofs } from "./proof";
 import type { Samples } from "./samples";
 import { timeUpgrade, whileWriting } from "./writes";
@@ -74,6 +75,9 @@ async function whileQuiet({ samples, lab, project }: Bench): Promise<void> {
   );
   samples.add("SSH connections: status", await connectionsDuring(lab, status), "");
   for (let i = 0; i < COMMAND_RUNS; i++) await samples.time("command: status", status);
+  await samples.time("part: k3s --version, on all hosts at once", () =>
+    Promise.all(namesOf(lab).map((name) => run(name, "/usr/local/bin/k3s --version"))),
+  );
 }
 
 /** One run of each of the product's measures, on hosts of its own. */
@@ -84,16 +88,14 @@ export async function runProduct(samples: Samples): Promise<void> {
   const project = new Project(labProps(lab));
   try {
     await project.synth();
-    await samples.time("install: product", () => succeeds(project.terraform(["apply"])));
-    const bench = {
-      samples,
-      lab,
-      project,
-      api: new Api(
+    const api = await timeInstall(samples, lab, "product", async () => {
+      await succeeds(project.terraform(["apply"]));
+      return new Api(
         project.kubeconfig,
         lab.servers.map(({ host }) => host),
-      ),
-    };
+      );
+    });
+    const bench = { samples, lab, project, api };
     await upgrade(bench, "product", newer);
     await fromFarAway([...lab.servers, ...lab.agents], 100, (env) =>
       upgrade(bench, "product, 100 ms away", older, env),

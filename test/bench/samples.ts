@@ -1,3 +1,4 @@
+import { cpus } from "node:os";
 import { table } from "../../lib/cli/output";
 
 export interface Figure {
@@ -11,6 +12,11 @@ export interface Figure {
 export function medianOf(values: readonly number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1]! + sorted[sorted.length >> 1]!) / 2;
+}
+
+function idleMsPerCore(): number {
+  const cores = cpus();
+  return cores.reduce((sum, { times }) => sum + times.idle, 0) / cores.length;
 }
 
 /** Collects what the runs of a benchmark measure. */
@@ -30,6 +36,13 @@ export class Samples {
     const seconds = (performance.now() - start) / 1000;
     this.add(name, seconds);
     return seconds;
+  }
+
+  /** Also adds the share of that time in which the machine's cores were not idle. */
+  async timeWithLoad(name: string, work: () => Promise<unknown>): Promise<void> {
+    const idleBefore = idleMsPerCore();
+    const seconds = await this.time(name, work);
+    this.add(`cores busy, ${name}`, 100 * (1 - (idleMsPerCore() - idleBefore) / 1000 / seconds), "%");
   }
 
   get figures(): Figure[] {

@@ -20,7 +20,7 @@ export async function timeUpgrade(
   of: string,
   upgrade: () => Promise<unknown>,
 ): Promise<void> {
-  const { longestGapMs, lost } = await whileWriting(api, () => samples.time(`upgrade: ${of}`, upgrade));
+  const { longestGapMs, lost } = await whileWriting(api, () => samples.timeWithLoad(`upgrade: ${of}`, upgrade));
   samples.add(`write gap: ${of}`, longestGapMs / 1000);
   samples.add(`writes lost: ${of}`, lost.length, "");
 }
