@@ -69,21 +69,25 @@ async function guardApi({ fleet }: Deploy, node: NodeSpec, say: Say): Promise<vo
 async function guardEtcd(deploy: Deploy, node: NodeSpec, when: "early" | "final", say: Say): Promise<void> {
   const { fleet } = deploy;
   let hasServed = false;
-  const obstacle = await waitFor(
-    { subject: node.name, seconds: SETTLE_SECONDS, atFirst: "asking etcd's members for their health", everyMs: 100 },
-    async () => {
-      const members = await surveyEtcd(fleet, node);
-      hasServed ||= members.some((member) => member.node === node.name && member.isServing);
-      if (votersOf(members).length > 2 && !survivesStop(members, node.name)) {
-        return `${describeFaults(members, node.name)}, so etcd would lose its majority`;
-      }
-      if (when === "final" && (await handOver(members, node.name, heirsOf(deploy, node)))) {
-        return "etcd's leadership is moving";
-      }
-      say(verdict(members, deploy.servers.length === 1));
-      return undefined;
-    },
-  );
+  let hasMoved = false;
+  const check = async (): Promise<string | undefined> => {
+    const members = await surveyEtcd(fleet, node);
+    hasServed ||= members.some((member) => member.node === node.name && member.isServing);
+    if (votersOf(members).length > 2 && !survivesStop(members, node.name)) {
+      return `${describeFaults(members, node.name)}, so etcd would lose its majority`;
+    }
+    if (when === "final" && (await handOver(members, node.name, heirsOf(deploy, node)))) {
+      hasMoved = true;
+      return "etcd's leadership is moving";
+    }
+    say(verdict(members, deploy.servers.length === 1));
+    return undefined;
+  };
+  const atFirst = "asking etcd's members for their health";
+  const wait = { subject: node.name, seconds: SETTLE_SECONDS, atFirst, everyMs: 100 };
+  let obstacle = await waitFor(wait, check);
+  // A read that etcd 3.4 loses while the leadership moves holds up that member's later reads for 15 s.
+  if (obstacle !== undefined && hasMoved) obstacle = await waitFor(wait, check);
   if (obstacle === undefined) return;
 
   if (!hasServed && (await servesNothing(fleet, node))) {

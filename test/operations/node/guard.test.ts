@@ -19,12 +19,18 @@ afterEach(() => void vi.useRealTimers());
 /** Runs the guard for cp-1 on members given as "up" or "down", and returns who leads afterwards. */
 async function guardFirst(
   states,
-  { leader = "cp-1", sequential = true, afterMove = states, isCutOffFromUs = false } = {},
+  { leader = "cp-1", sequential = true, afterMove = states, isCutOffFromUs = false, stallSeconds = Infinity } = {},
 ) {
   const servers = states.map((_, i) => specOf(`cp-${i + 1}`));
-  const moveLeader = async (id) => ([leader, states] = [id, afterMove]);
-  surveyEtcd.mockImplementation(async (_, via) =>
-    isCutOffFromUs && via === servers[0]
+  const beforeMove = states;
+  let movedAt;
+  const moveLeader = async (id) => {
+    vi.setSystemTime(Date.now() + 1000);
+    [leader, states, movedAt] = [id, afterMove, Date.now()];
+  };
+  surveyEtcd.mockImplementation(async (_, via) => {
+    if (Date.now() - movedAt >= stallSeconds * 1000) states = beforeMove;
+    return isCutOffFromUs && via === servers[0]
       ? Promise.reject(new Error("no tunnel"))
       : servers.map(({ name }, i) => ({
           id: name,
@@ -34,8 +40,8 @@ async function guardFirst(
           isServing: states[i] === "up",
           fault: states[i] === "up" ? undefined : "no answer",
           client: { moveLeader },
-        })),
-  );
+        }));
+  });
   const readyz = async () =>
     states[0] === "up" && !isCutOffFromUs ? undefined : Promise.reject(new Error("not ready"));
   const liveServer = async () => servers[states.indexOf("up", 1)] ?? Promise.reject(new Error("none"));
@@ -66,6 +72,10 @@ test("a server may not stop while the others are no majority", async () => {
 
 test("a member that only the old leader could reach is noticed", async () => {
   await expect(guardFirst(["up", "up", "up"], { afterMove: ["up", "down", "up"] })).rejects.toThrow("cp-2 is down");
+});
+
+test("a new leader whose reads stall for etcd's request timeout is waited for", async () => {
+  expect(await guardFirst(["up", "up", "up"], { afterMove: ["up", "up", "down"], stallSeconds: 15 })).toBe("cp-3");
 });
 
 test("a fault in our own way to a server does not pass for a server that serves nothing", async () => {
