@@ -21,9 +21,14 @@ const START_MS = 30_000;
 /** The controller asks every 2 s, so it has seen a `Ready` of this age. */
 const SEEN_MS = 10_000;
 
-function mayBeWaiting(addOns: AddOns, { role }: Pick<Access, "role">, service: ServiceStatus): boolean {
-  const hasReason = addOns.bringsOwnNetwork || addOns.bringsOwnCloudController || service.ageMs > START_MS;
-  return hasReason && role === "agent" && service.state === "activating" && service.process !== "";
+/** Whether the node can be healthy from its start, with a service that is not active. */
+export function mayStayActivating(addOns: AddOns, { role }: Pick<Access, "role">): boolean {
+  return role === "agent" && (addOns.bringsOwnNetwork || addOns.bringsOwnCloudController);
+}
+
+function mayBeWaiting(addOns: AddOns, node: Pick<Access, "role">, service: ServiceStatus): boolean {
+  const hasReason = mayStayActivating(addOns, node) || (node.role === "agent" && service.ageMs > START_MS);
+  return hasReason && service.state === "activating" && service.process !== "";
 }
 
 function awaitsNextStatus({ nowMs, ageMs }: ServiceStatus, object: KubeNode): boolean {

@@ -59,9 +59,9 @@ async function bootstrapDataVia(cluster: ClusterClient, server: KnownNode): Prom
 
 /**
  * The cluster's copy of the file, which only a running server with embedded etcd hands out. Otherwise a server's own
- * copy is the best evidence.
+ * copy is the best evidence. k3s derives a key for each answer, which is slow, so a deploy asks only once.
  */
-async function clusterPasswd(cluster: ClusterClient): Promise<Passwd | undefined> {
+async function clusterPasswd(cluster: ClusterClient, isDeploy: boolean): Promise<Passwd | undefined> {
   const firstOf = <T>(ask: (server: KnownNode) => Promise<T | undefined>): Promise<T | undefined> =>
     Promise.any(
       cluster.servers.map(async (server) => {
@@ -69,8 +69,10 @@ async function clusterPasswd(cluster: ClusterClient): Promise<Passwd | undefined
         return answer ?? Promise.reject(new Failure(`${server.name} does not have it`));
       }),
     ).catch(() => undefined);
-  const stored = await firstOf((server) => bootstrapDataVia(cluster, server));
-  if (stored) return stored.passwd;
+  if (!isDeploy || !cluster.bootstrapData) {
+    cluster.bootstrapData = await firstOf((server) => bootstrapDataVia(cluster, server));
+  }
+  if (cluster.bootstrapData) return cluster.bootstrapData.passwd;
   return firstOf(async (server) => {
     const own = await passwdOnDisk(cluster, server);
     if (own) await warnIfRewritten(cluster, server, own);
@@ -128,7 +130,7 @@ export async function agentTokenMismatches({ cluster }: Context, plans: readonly
     ({ node, action }) => node.role === "server" && ["join", "restart", "start"].includes(action.kind),
   );
   if (starting.length === 0) return [];
-  const stored = await clusterPasswd(cluster);
+  const stored = await clusterPasswd(cluster, !starting[0]!.request);
   if (!stored) return differingFounders(cluster, starting);
   addPasswords(cluster.log, stored.text);
   const problems = await Promise.all(starting.map((plan) => problemsOf(cluster, plan, stored)));

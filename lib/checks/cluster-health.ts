@@ -1,5 +1,4 @@
-import pLimit from "p-limit";
-import { HOSTS_AT_ONCE, type KnownNode } from "../cluster/client";
+import { type KnownNode } from "../cluster/client";
 import type { Context } from "../cluster/context";
 import { hasJoined } from "../facts/observe";
 import { installs, type NodePlan } from "../facts/plan";
@@ -8,7 +7,7 @@ import { messageOf } from "../local/errors";
 import { itemsOf, supervisorPort } from "../spec/config";
 import { runsApi, runsEtcd } from "../spec/roles";
 import { type Check, type Finding, unknown } from "./check";
-import { diagnose } from "./prove";
+import { diagnose, diagnoseAll } from "./diagnose";
 import { findAlarm, type MemberHealth, SETTLE_SECONDS, surveyEtcd, survivesStop, votersOf } from "./quorum";
 
 export interface HealthReport {
@@ -74,7 +73,7 @@ function downMembers(servers: readonly KnownNode[], members: readonly MemberHeal
  */
 export async function checkHealth(context: Context, plans: readonly NodePlan[]): Promise<HealthReport> {
   const joined = plans.filter(({ facts }) => hasJoined(facts));
-  const checks = await pLimit(HOSTS_AT_ONCE).map(joined, ({ node }) =>
+  const checks = await diagnoseAll(context, joined, (node) =>
     diagnose(context, node, SETTLE_SECONDS).catch((error: unknown) => unknown(messageOf(error))),
   );
   const alarm = checks.some(({ outcome }) => outcome !== "pass") ? await findAlarm(context.cluster) : undefined;

@@ -52,13 +52,30 @@ function reportsIn(node: KubeNode | undefined, lease: Lease | undefined): Kubele
   return { renewed: lease?.spec.renewTime, posted: node && readyCondition(node)?.lastHeartbeatTime };
 }
 
-function readKubelet(api: Kubernetes, name: string): Promise<[KubeNode | undefined, Lease | undefined]> {
+/** What the API has from a kubelet. */
+export type KubeletObjects = [node: KubeNode | undefined, lease: Lease | undefined];
+
+export function readKubelet(api: Kubernetes, name: string): Promise<KubeletObjects> {
   return Promise.all([api.get<KubeNode>(nodePath(name)), api.get<Lease>(leasePath(name))]);
 }
 
 export async function readReports({ cluster }: Context, node: NodeSpec): Promise<KubeletReports> {
   if (!hasKubelet(node) || (await cluster.awaitsControlPlane())) return {};
   return reportsIn(...(await cluster.withApi((api) => readKubelet(api, node.name))));
+}
+
+function isNew(
+  report: keyof KubeletReports,
+  reports: KubeletReports,
+  service: ServiceStatus,
+  { before }: Expectation,
+): boolean {
+  return Date.parse(reports[report] ?? "") >= service.nowMs - service.ageMs && reports[report] !== before?.[report];
+}
+
+/** Whether the present process has renewed this Lease. */
+export function isRenewed(lease: Lease | undefined, service: ServiceStatus, expected: Expectation): boolean {
+  return isNew("renewed", reportsIn(undefined, lease), service, expected);
 }
 
 /** `Ready` stays True for half a minute after a kubelet stops, so only what the present process posted counts. */
@@ -69,17 +86,14 @@ export function checkKubelet(
   expected: Expectation,
 ): string | undefined {
   if (!node) return "the Node is not registered";
-  const started = service.nowMs - service.ageMs;
   const reported = node.status.nodeInfo?.kubeletVersion;
   const reports = reportsIn(node, lease);
-  const isNew = (report: keyof KubeletReports): boolean =>
-    Date.parse(reports[report] ?? "") >= started && reports[report] !== expected.before?.[report];
   if (expected.version !== undefined && reported !== expected.version) {
     return `the kubelet reports ${reported}, not ${expected.version}`;
   }
-  if (!isNew("renewed")) return "the kubelet has not renewed its Lease since it started";
+  if (!isRenewed(lease, service, expected)) return "the kubelet has not renewed its Lease since it started";
   if (service.nowMs - Date.parse(reports.renewed!) > LEASE_MS) return "the kubelet has stopped renewing its Lease";
-  if (!isNew("posted") && !MAY_POST_NO_STATUS.test(reported ?? "")) {
+  if (!isNew("posted", reports, service, expected) && !MAY_POST_NO_STATUS.test(reported ?? "")) {
     return "the kubelet has not posted its status since it started";
   }
   return checkReady(node, expected.mayLackNetwork);
@@ -91,11 +105,12 @@ export async function checkNode(
   node: NodeSpec,
   service: ServiceStatus,
   expected: Expectation,
+  read = (api: Kubernetes): Promise<KubeletObjects> => readKubelet(api, node.name),
 ): Promise<Check> {
   const fault = checkService(service, expected);
   if (fault !== undefined) return failedIf(fault);
   const kubelet = async (api: Kubernetes): Promise<Check> =>
-    hasKubelet(node) ? failedIf(checkKubelet(...(await readKubelet(api, node.name)), service, expected)) : PASS;
+    hasKubelet(node) ? failedIf(checkKubelet(...(await read(api)), service, expected)) : PASS;
   if (node.role === "agent") return cluster.withApi(kubelet).catch(couldNotAsk);
 
   if (!hasJoined(await cluster.recall(node))) return failedIf("it has not joined the cluster");

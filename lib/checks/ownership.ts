@@ -116,7 +116,7 @@ export async function judgeOwnership(context: Context, servers: readonly Observe
 
 /** The claim of a step that runs without preflight, as when a failed deploy is tried again. */
 export async function requireOwnership(context: Context): Promise<Claim> {
-  const ownership = await judgeOwnership(context, await context.cluster.observeAll());
+  const ownership = await judgeOwnership(context, await context.cluster.recallServersWithRecords());
   if ("refusal" in ownership) throw new Failure(`${context.id}: ${ownership.refusal}`);
   return ownership.claim;
 }

@@ -24,6 +24,10 @@ export interface MemberHealth extends EtcdMember {
 /** What a server's own host says. One that SSH cannot reach is judged by its etcd member alone. */
 async function hostReport(cluster: ClusterClient, server: KnownNode): Promise<{ memberName?: string; fault?: string }> {
   try {
+    const apiFault = cluster
+      .apiOn(server)
+      .then((api) => api.readyz())
+      .then(() => undefined, messageOf);
     const [{ memberName, settings, record }, { state }] = await Promise.all([
       cluster.recall(server),
       serviceStatus(cluster.host(server), "server"),
@@ -33,8 +37,7 @@ async function hostReport(cluster: ClusterClient, server: KnownNode): Promise<{ 
     // A server in a crash loop can have a member that serves for a moment.
     if (state !== "active") return { memberName, fault: `its service is ${state}` };
     if (!runsApi(settings)) return { memberName };
-    const ready = cluster.apiOn(server).then((api) => api.readyz());
-    const fault = await ready.then(() => undefined, messageOf);
+    const fault = await apiFault;
     return { memberName, fault: fault === undefined ? undefined : `its API is not ready: ${fault}` };
   } catch {
     return {};

@@ -1,5 +1,6 @@
-import { type Facts, hasJoined, observe } from "../facts/observe";
+import { type Facts, hasJoined, observe, observeRecord } from "../facts/observe";
 import { localApiAddress } from "../k3s/addresses";
+import type { BootstrapData } from "../k3s/bootstrap-data";
 import { type Etcd, ETCD_CLIENT_PORT } from "../k3s/etcd";
 import type { Kubernetes } from "../k3s/kubernetes";
 import { type KubeNode, nodePath } from "../k3s/objects";
@@ -41,6 +42,8 @@ export class ClusterClient {
   private readonly apis = new Map<string, Kubernetes>();
   private readonly etcds = new Map<string, Etcd>();
   private lastLive?: KnownNode;
+  /** The datastore's, from when it was last asked for. Only a token rotation or a restore changes it. */
+  bootstrapData?: BootstrapData;
   readonly log: Log;
   readonly clock: Clock;
 
@@ -81,6 +84,20 @@ export class ClusterClient {
   /** The same for those of the servers that answer. */
   recallServers(): Promise<Observed[]> {
     return thoseThatSucceed(this.servers.map(async (node) => ({ node, facts: await this.recall(node) })));
+  }
+
+  /** The same with each one's record as it is now. */
+  recallServersWithRecords(): Promise<Observed[]> {
+    const look = (node: KnownNode): Promise<Facts> => {
+      const last = this.facts.get(node.name);
+      return last && hasJoined(last) ? observeRecord(this.host(node), last) : this.observe(node);
+    };
+    return thoseThatSucceed(this.servers.map(async (node) => ({ node, facts: await look(node) })));
+  }
+
+  /** Whether this client has seen the node's facts, and so has reached its host. */
+  hasObserved(node: KnownNode): boolean {
+    return this.facts.has(node.name);
   }
 
   /** Where this server's own API server listens. */
@@ -177,6 +194,7 @@ export class ClusterClient {
   forget(node?: KnownNode): void {
     if (node) this.facts.delete(node.name);
     else this.facts.clear();
+    if (!node) this.bootstrapData = undefined;
     if (node?.role !== "agent") this.lastLive = undefined;
   }
 

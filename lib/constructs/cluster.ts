@@ -8,6 +8,9 @@ import {
   type TerraformResource,
   TerraformStack,
   Token,
+  Tokenization,
+  DefaultTokenResolver,
+  StringConcat,
 } from "cdktf";
 import { Construct } from "constructs";
 import type { Description } from "../spec/description";
@@ -187,7 +190,9 @@ export class K3sCluster extends Construct {
   private problems(): string[] {
     const outcome = this.build();
     if (!(outcome instanceof Blocks)) return outcome;
-    for (const warning of warningsFor(this.description as Description)) {
+    const resolve = (token: string): string =>
+      String(Tokenization.resolve(token, { scope: this, resolver: new DefaultTokenResolver(new StringConcat()) }));
+    for (const warning of warningsFor(this.description as Description, resolve)) {
       if (!this.node.metadata.some(({ data }) => data === warning)) Annotations.of(this).addWarning(warning);
     }
     return sharedHostProblems(this, outcome.nodes);

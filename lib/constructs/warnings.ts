@@ -6,8 +6,14 @@ import { isToken } from "./tokens";
 /** Each of `agents` is a resource, and state keeps for each all the resources before it. */
 const MAX_UNPOOLED = 30;
 
-/** Warnings about props that are valid, but probably a mistake. */
-export function* warningsFor(cluster: Description): Generator<string> {
+/** From this many resources for the machines, the state's growth with their square shows in each plan. */
+const MANY_MACHINES = 100;
+
+/** The first resource, data source or module that an expression reads. */
+const ADDRESS = /(?<![\w.])(?:module|(?:data\.)?[a-z]\w*_\w+)\.[\w-]+/;
+
+/** Warnings about props that are valid, but probably a mistake. `resolve` gives a token's Terraform expression. */
+export function* warningsFor(cluster: Description, resolve: (token: string) => string): Generator<string> {
   const { sequential, servers, agents, datastore, token } = cluster;
   const nodes = resolveNodes(cluster);
 
@@ -24,6 +30,15 @@ export function* warningsFor(cluster: Description): Generator<string> {
     yield (
       `The hosts of ${names.slice(0, 5).join(", ")}${more} come from Terraform but have no ` +
       "`machineId`, so nothing stops Terraform from replacing all of their machines at once. Set it to the machine's id."
+    );
+  }
+
+  const sources = new Set(nodes.flatMap(({ host }) => (isToken(host) && ADDRESS.exec(resolve(host))?.[0]) || []));
+  if (sources.size >= MANY_MACHINES) {
+    yield (
+      `The hosts come from ${sources.size} separate resources. The state lists all of them again for each node, so it grows with the square of the cluster. ` +
+      "Make the machines with one resource that has `count`, and give each node " +
+      '`host: Fn.lookup(Fn.element(machines.fqn, i), "private_ip")`. Move each machine to its index with `moved`, so that it is not made anew.'
     );
   }
 

@@ -4,6 +4,7 @@ import { type Authority, authorityOf } from "../k3s/authority";
 import { listFilesAllowingV1 } from "../k3s/cgroup-v1";
 import { keysFile } from "../k3s/encryption";
 import { type FileState, LIST_FILES, parseFileList } from "../k3s/files";
+import { hasImagesScript } from "../k3s/images";
 import { DETECT_INIT } from "../k3s/init";
 import { type Init, serviceName, STATE_DIR, unitFile } from "../k3s/paths";
 import { KUBELET_PORT, listensOn } from "../k3s/ports";
@@ -48,6 +49,8 @@ export interface Facts extends HostSettings {
   readonly binaryStamp?: string;
   /** The files of the `files` prop, by path. */
   readonly files: ReadonlyMap<string, FileState>;
+  /** Whether k3s has image archives of ours. */
+  readonly hasImages?: boolean;
   /** k3s is installed here as the other of server and agent. */
   readonly hasOtherRole: boolean;
 
@@ -83,12 +86,24 @@ const BIN_DIR = sh`if [ -e /usr/local/bin/k3s ]; then bin=/usr/local/bin
   elif [ -e /opt/bin/k3s ] || { [ ! -w /usr/local/bin ] && [ -d /opt/bin ]; }; then bin=/opt/bin
   else bin=/usr/local/bin; fi`;
 
+/** How many folders `freeSpaceScript` asks about. */
+const FOLDERS = 4;
+
 function freeSpaceScript(dataDir: string): Script {
   return sh`${BIN_DIR}
+    set --
     for dir in ${[STATE_DIR, dataDir, "/etc/rancher"]} "$bin"; do
-      at=$dir; while [ ! -d "$at" ]; do at=$(dirname "$at"); done
-      echo "$(df -Pk "$at" | awk 'NR == 2 { print int($4 / 1024) }') $dir"
-    done`;
+      echo "$dir"
+      while [ ! -d "$dir/" ]; do case $dir in */*) dir=\${dir%/*} ;; *) dir= ;; esac; done
+      set -- "$@" "$dir/"
+    done
+    df -Pk "$@" || :`;
+}
+
+/** Reads the folders, then the heading of `df`, and then its line for each. */
+function parseFreeSpace(lines: readonly string[]): Map<string, number> {
+  const freeMiB = (line = ""): number => Math.floor(Number(/ (\d+) +\S+ +\//.exec(line)?.[1]) / 1024);
+  return new Map(lines.slice(0, FOLDERS).map((dir, i) => [dir, freeMiB(lines[FOLDERS + 1 + i])]));
 }
 
 /** Prints the binary's stamp, and its version. To run k3s costs more than all other facts, so a known one is not asked. */
@@ -102,6 +117,14 @@ function isEnabledScript(role: Role): Script {
   const name = serviceName(role);
   return sh`[ -e /etc/systemd/system/multi-user.target.wants/${name}.service ] || [ -e /etc/runlevels/default/${name} ] ||
     [ -e /etc/runlevels/boot/${name} ] || systemctl show -p UnitFileState ${name} | grep -q '=enabled$'`;
+}
+
+/** A record that cannot be read is damaged, not absent. */
+const PRINT_RECORD = sh`[ -e ${RECORD_FILE} ]; cat ${RECORD_FILE} || :`;
+
+function recordIn(text: string | undefined): Pick<Facts, "record" | "isRecordDamaged"> {
+  const record = parseRecord(text);
+  return { record, isRecordDamaged: text !== undefined && record === undefined };
 }
 
 async function look(host: Host, role: Role, expected: Config, sources: Sources, last?: Facts): Promise<Facts> {
@@ -122,12 +145,12 @@ async function look(host: Host, role: Role, expected: Config, sources: Sources, 
     version: versionScript(last),
     settings: printSettings(role, sources),
     files: LIST_FILES,
+    images: hasImagesScript(dataDir),
     otherRole: sh`[ -f ${unitFile(other, "systemd")} ] || [ -f ${unitFile(other, "openrc")} ]`,
     service: statusScript(role),
     enabled: isEnabledScript(role),
     kubeletPort: listensOn(KUBELET_PORT),
-    // A record that cannot be read is damaged, not absent.
-    record: sh`[ -e ${RECORD_FILE} ]; cat ${RECORD_FILE} || :`,
+    record: PRINT_RECORD,
     installed: sh`cat ${INSTALLED_FILE}`,
     etcd: sh`[ -d ${db}/etcd/member/wal ]`,
     sqlite: sh`[ -f ${db}/state.db ]`,
@@ -141,7 +164,6 @@ async function look(host: Host, role: Role, expected: Config, sources: Sources, 
   });
 
   if (seen.settings === undefined) throw new Failure("the files that k3s starts from cannot all be read");
-  const record = parseRecord(seen.record);
   const init = seen.init as Init | undefined;
   const hostSettings = readSettings(seen.settings, role, init);
   const { settings } = hostSettings;
@@ -164,7 +186,7 @@ async function look(host: Host, role: Role, expected: Config, sources: Sources, 
     cgroupV1: seen.cgroupV1 === undefined ? undefined : { allowedBy: lines(seen.cgroupV1) },
     interfaces: lines(seen.interfaces),
     addresses: [...(seen.addresses ?? "").matchAll(/ inet6? ([^\s/]+)/g)].map((match) => match[1]!),
-    freeSpace: new Map(lines(seen.freeSpace).map((line) => [line.replace(/^\S* /, ""), parseInt(line, 10)])),
+    freeSpace: parseFreeSpace(lines(seen.freeSpace)),
     staged: lines(seen.staged),
     binDir: seen.binDir!,
     dataDir,
@@ -172,12 +194,12 @@ async function look(host: Host, role: Role, expected: Config, sources: Sources, 
     binaryStamp: seen.version?.split("\n")[0],
     ...hostSettings,
     files: parseFileList(seen.files),
+    hasImages: "images" in seen,
     hasOtherRole: "otherRole" in seen,
     hasKubeletPort: "kubeletPort" in seen,
     service: parseStatus(seen.service ?? ""),
     isDisabled: !("enabled" in seen),
-    record,
-    isRecordDamaged: seen.record !== undefined && record === undefined,
+    ...recordIn(seen.record),
     installedUnder: seen.installed?.trim(),
     datastore: "etcd" in seen ? "etcd" : notEtcd,
     hasTombstone: "tombstone" in seen,
@@ -212,6 +234,20 @@ export async function observe(host: Host, role: Role, expected: Config, last?: F
     if (looks === MOST_LOOKS || (dataDir === facts.dataDir && isDeepStrictEqual(facts.sources, sources))) return facts;
     [config, sources, last] = [{ ...expected, "data-dir": dataDir }, facts.sources, facts];
   }
+}
+
+/** The same facts with the files that k3s starts from as they are now, at a fraction of the cost of all facts. */
+export async function observeStartFiles(host: Host, expected: Config, last: Facts): Promise<Facts> {
+  const { role, init, sources } = last;
+  const { settings, files } = await gather(host, { settings: printSettings(role, sources), files: LIST_FILES });
+  const now = settings === undefined ? undefined : readSettings(settings, role, init);
+  if (!now || !isDeepStrictEqual(now.sources, sources)) return observe(host, role, expected, last);
+  return { ...last, ...now, files: parseFileList(files) };
+}
+
+/** The same facts with the record as it is now. */
+export async function observeRecord(host: Host, last: Facts): Promise<Facts> {
+  return { ...last, ...recordIn((await gather(host, { record: PRINT_RECORD })).record) };
 }
 
 /** Whether the host holds a place in a cluster, as against being empty or having been removed. */

@@ -120,7 +120,7 @@ export function recordInstalled(role: Role): Script {
 }
 
 /** Records that no change is under way. It comes last, so that a change that is half done is seen as not done. */
-export async function recordDone(host: Host, record: HostRecord): Promise<void> {
-  await host.run(sh`${writeFile(RECORD_FILE, JSON.stringify({ ...record, change: undefined }))}
-    rm -rf ${INSTALLED_FILE} ${STAGING_DIR}`);
+export function recordDone(record: HostRecord): Script {
+  return sh`${writeFile(RECORD_FILE, JSON.stringify({ ...record, change: undefined }))}
+    rm -rf ${INSTALLED_FILE} ${STAGING_DIR}`;
 }

@@ -1,4 +1,5 @@
 import { type ClientHttp2Session, connect, type IncomingHttpHeaders } from "node:http2";
+import { setTimeout as sleep } from "node:timers/promises";
 import protobuf from "protobufjs";
 import { allFinished, Failure, messageOf, PermanentError } from "../local/errors";
 import { connectTls, type Endpoint } from "./tls";
@@ -83,6 +84,7 @@ export class EtcdAlarm extends PermanentError {
 
 const CALL_MS = 3_000;
 const CHANGE_MS = 15_000;
+const MOVE_POLL_MS = 30;
 const [DEACTIVATE, NOSPACE] = [2, 1];
 const GRPC_HEADERS = { "content-type": "application/grpc", te: "trailers" };
 
@@ -136,9 +138,20 @@ export class Etcd {
     await this.call("Maintenance/Alarm", "Alarm", { action: DEACTIVATE, memberId, type: NOSPACE }, "Empty", CHANGE_MS);
   }
 
-  /** Only the leader accepts this. */
+  /** Only the leader accepts this. It answers at its next heartbeat, long after the move, so its status is asked meanwhile. */
   async moveLeader(to: string): Promise<void> {
-    await this.call("Maintenance/MoveLeader", "Target", { id: to }, "Empty", CHANGE_MS);
+    let isAnswered = false;
+    const answer = this.call("Maintenance/MoveLeader", "Target", { id: to }, "Empty", CHANGE_MS);
+    const hasMoved = async (): Promise<void> => {
+      while (!isAnswered) {
+        await sleep(MOVE_POLL_MS);
+        const status = await this.call<StatusMessage>("Maintenance/Status", "Empty", {}, "Status").catch(
+          () => undefined,
+        );
+        if (status?.leader === to) return;
+      }
+    };
+    await Promise.race([answer, hasMoved()]).finally(() => (isAnswered = true));
   }
 
   async removeMember(id: string): Promise<void> {

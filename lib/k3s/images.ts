@@ -1,8 +1,9 @@
 import { resolvePath } from "../local/project";
 import { during } from "../local/wait";
+import type { Installer } from "../spec/cluster";
 import { IMAGE_ARCHIVE } from "../spec/description";
 import type { Host } from "../ssh/host";
-import { flush, sh } from "../ssh/quote";
+import { flush, type Script, sh } from "../ssh/quote";
 import { type Installed, STAGING_DIR } from "./paths";
 import { type Release, stageAsset } from "./stage";
 import { localChecksum, transfer } from "./transfer";
@@ -21,10 +22,19 @@ async function ourArchives(host: Host, dir: string): Promise<string[]> {
   return names.filter((name) => name.startsWith(PREFIX));
 }
 
+/** Succeeds if k3s has an archive of ours. */
+export function hasImagesScript(dataDir: string): Script {
+  return sh`set -- ${imageDir(dataDir)}/${PREFIX}*; [ -e "$1" ]`;
+}
+
+export function wantsImages({ airGap, imageFiles }: Installer): boolean {
+  return Boolean(airGap) || Boolean(imageFiles?.length);
+}
+
 /** Stages the wanted archives that the host lacks, and returns the names of all the wanted ones. */
 export async function stageImages(host: Host, release: Release, dataDir: string): Promise<string[]> {
   const { installer, projectDir, version, architecture } = release;
-  if (!installer.airGap && !installer.imageFiles?.length) return [];
+  if (!wantsImages(installer)) return [];
   const present = [...(await ourArchives(host, imageDir(dataDir))), ...(await ourArchives(host, STAGING_DIR))];
   const wanted: string[] = [];
   if (installer.airGap) {

@@ -2,13 +2,24 @@ import { Failure, indent } from "../local/errors";
 import { during } from "../local/wait";
 import type { Installer, Role, Runtime, Strings } from "../spec/cluster";
 import type { Config } from "../spec/config";
+import { checksumOf } from "../spec/files";
 import type { Host } from "../ssh/host";
 import { exportAll, flush, type Script, sh, writeFile } from "../ssh/quote";
 import { renderConfig, renderEnv } from "./config-files";
 import { exclusively } from "./exclusive";
 import { KEEP_FILES, RESTORE_FILES } from "./files";
 import { initCommand } from "./init";
-import { CONFIG_FILE, envFile, type Init, JOIN_FILE, PREVIOUS_DIR, serviceName, STATE_DIR, unitFile } from "./paths";
+import {
+  CONFIG_FILE,
+  envFile,
+  type Init,
+  JOIN_FILE,
+  PREVIOUS_DIR,
+  serviceName,
+  STAGING_DIR,
+  STATE_DIR,
+  unitFile,
+} from "./paths";
 import { makeSnapshotDir } from "./snapshots";
 
 /** Where on a host k3s's files go. */
@@ -117,12 +128,25 @@ function keptFiles({ role, init }: Place): [name: string, path: string][] {
   ];
 }
 
+/** The name has the binary's stamp, so that the copy is not used once the binary has changed. */
+function keptAhead(binaryStamp: string): string {
+  return `${STAGING_DIR}/k3s-kept-${checksumOf(binaryStamp).slice(0, 16)}`;
+}
+
+/** Does the part of `keepPrevious` that is slow where the binary is on another file system. */
+export function keepBinaryAhead(binDir: string, binaryStamp: string): Script {
+  const next = `${keptAhead(binaryStamp)}.next`;
+  return sh`rm -f ${next}
+    ln ${binDir}/k3s ${next} 2>/dev/null || cp -p ${binDir}/k3s ${next}
+    ${flush(next)}; mv -f ${next} ${keptAhead(binaryStamp)}`;
+}
+
 /** Keeps the binary and the files that k3s starts from, to go back to. */
-export function keepPrevious(place: Place): Script {
+export function keepPrevious(place: Place, binaryStamp: string = ""): Script {
   const { binDir } = place;
   return sh`rm -rf ${PREVIOUS_DIR}
     mkdir -p ${PREVIOUS_DIR}; chmod 700 ${PREVIOUS_DIR}; cd ${PREVIOUS_DIR}
-    ln ${binDir}/k3s k3s 2>/dev/null || cp -p ${binDir}/k3s k3s
+    ln ${keptAhead(binaryStamp)} k3s 2>/dev/null || ln ${binDir}/k3s k3s 2>/dev/null || cp -p ${binDir}/k3s k3s
     ${keptFiles(place).map(([name, path]) => sh`[ ! -f ${path} ] || cp -p ${path} ${name}`)}
     ${KEEP_FILES}
     ${flush(sh`* files/*/*`)}`;

@@ -1,4 +1,6 @@
-import { Agent, type ClientRequestArgs, request } from "node:http";
+import { once } from "node:events";
+import { Agent, type ClientRequestArgs, type IncomingMessage, request } from "node:http";
+import { createInterface } from "node:readline";
 import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { Failure } from "../local/errors";
@@ -23,6 +25,7 @@ export const CALLS_AT_ONCE = 3;
 class TunnelAgent extends Agent {
   /** Connections that open together read the client certificate once. A later one reads it again, as it may be renewed. */
   private reading?: Promise<ClientIdentity>;
+  private lastRead?: Promise<ClientIdentity>;
 
   constructor(
     private readonly endpoint: Endpoint,
@@ -33,15 +36,21 @@ class TunnelAgent extends Agent {
 
   override createConnection(_: ClientRequestArgs, done: (error: Error | null, socket: Duplex) => void): undefined {
     const identity = (): Promise<ClientIdentity> =>
-      (this.reading ??= this.endpoint.identity().finally(() => (this.reading = undefined)));
+      (this.lastRead = this.reading ??= this.endpoint.identity().finally(() => (this.reading = undefined)));
     connectTls({ ...this.endpoint, identity }, "http/1.1").then(
       (socket) => done(null, socket),
       (error: Error) => done(error, undefined as never),
     );
   }
+
+  /** A connection outside the limit, with the certificate that the last one used. */
+  connectApart(): Promise<Duplex> {
+    return connectTls({ ...this.endpoint, identity: () => this.lastRead ?? this.endpoint.identity() }, "http/1.1");
+  }
 }
 
 const REQUEST_MS = 10_000;
+const AGENT = { "user-agent": "cdktf-k3s" };
 
 function explain(body: string): string {
   const failedChecks = [...body.matchAll(/\[-\](\S+)/g)].map((match) => match[1]);
@@ -56,11 +65,11 @@ function explain(body: string): string {
 
 /** One server's Kubernetes API, or one kubelet's, over connections that are kept open through SSH. */
 export class Kubernetes {
-  private readonly agent: Agent;
+  private readonly agent: TunnelAgent;
 
   /** `login` is `user:password`, for the paths of k3s itself that take no client certificate. */
   constructor(
-    endpoint: Endpoint,
+    private readonly endpoint: Endpoint,
     private readonly login?: string,
   ) {
     // A client with a login is made for a call or two, and must leave no session taken.
@@ -85,6 +94,38 @@ export class Kubernetes {
   async list<T>(path: string, query: Readonly<Record<string, string>> = {}): Promise<T[]> {
     const body = await this.send("GET", `${path}?${new URLSearchParams(query).toString()}`);
     return (JSON.parse(body) as { items: T[] }).items;
+  }
+
+  /**
+   * The first state of an object that `isWanted`, from its present one on. Gives nothing after `seconds`, and at once
+   * where a watch would take a session that the scripts need.
+   */
+  async watch<T>(
+    path: string,
+    name: string,
+    seconds: number,
+    isWanted: (object: T) => boolean,
+  ): Promise<T | undefined> {
+    if (this.endpoint.host.relaysTunnels) return undefined;
+    const socket = await this.agent.connectApart();
+    const query = new URLSearchParams({ watch: "true", fieldSelector: `metadata.name=${name}` }).toString();
+    const options = { createConnection: () => socket, host: "localhost", path: `${path}?${query}`, headers: AGENT };
+    const timer = setTimeout(() => socket.destroy(), seconds * 1000);
+    try {
+      const call = request(options).on("error", () => undefined);
+      const [response] = (await once(call.end(), "response")) as [IncomingMessage];
+      for await (const line of createInterface(response).on("error", () => undefined)) {
+        const { type, object } = JSON.parse(line) as { type?: string; object: T };
+        if ((type === "ADDED" || type === "MODIFIED") && isWanted(object)) return object;
+      }
+      return undefined;
+    } catch (error) {
+      if (socket.destroyed) return undefined;
+      throw error;
+    } finally {
+      clearTimeout(timer);
+      socket.destroy();
+    }
   }
 
   async patch(path: string, mergePatch: object): Promise<void> {
@@ -118,7 +159,7 @@ export class Kubernetes {
   private send(method: string, path: string, body?: object): Promise<string> {
     const headers = {
       "content-type": method === "PATCH" ? "application/merge-patch+json" : "application/json",
-      "user-agent": "cdktf-k3s",
+      ...AGENT,
     };
     let timer: NodeJS.Timeout;
     return new Promise<string>((resolve, reject) => {

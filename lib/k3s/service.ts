@@ -17,6 +17,7 @@ export interface ServiceStatus {
 }
 
 const TICK_MS = 10;
+const STATUS_SECONDS = 15;
 
 /** Sets `$state` to what the init system says, and `$process` to the id of the service's process, or to nothing. */
 export function findProcess(role: Role): Script {
@@ -30,11 +31,13 @@ export function findProcess(role: Role): Script {
     fi`;
 }
 
+const PRINT_STATUS = sh`read -r uptime _ < /proc/uptime
+  printf '%s\n' "$state" "Process=$process" "Uptime=$uptime"
+  date +Now=%s.%N`;
+
 export function statusScript(role: Role): Script {
   return sh`${findProcess(role)}
-    read -r uptime _ < /proc/uptime
-    printf '%s\n' "$state" "Process=$process" "Uptime=$uptime"
-    date +Now=%s.%N`;
+    ${PRINT_STATUS}`;
 }
 
 export function parseStatus(output: string): ServiceStatus {
@@ -51,12 +54,45 @@ export function parseStatus(output: string): ServiceStatus {
 }
 
 export async function serviceStatus(host: Host, role: Role): Promise<ServiceStatus> {
-  return parseStatus(await host.run(statusScript(role), 15));
+  return parseStatus(await host.run(statusScript(role), STATUS_SECONDS));
 }
 
-/** Returns at once. A plain restart would block for as long as a server has no quorum. */
-export async function restartService(host: Host, role: Role): Promise<void> {
-  await host.run(initCommand(role, "restart"));
+export interface Start {
+  /** A process that does not count. */
+  readonly replaces?: string;
+  /** The `restarts` of the last status. */
+  readonly restarts: number;
+  readonly seconds: number;
+}
+
+/**
+ * The status once the service is active, or the init system has started it again by itself, or the time is up. The host
+ * does the waiting, so the answer is half a round trip late, however far away the host is.
+ */
+export async function awaitStart(
+  host: Host,
+  role: Role,
+  { replaces, restarts, seconds }: Start,
+): Promise<ServiceStatus> {
+  // Each look takes CPU from a k3s that is starting. A server's kubelet reports well after the service is active.
+  const pause = role === "server" ? "0.3" : "0.1";
+  const script = sh`IFS=. read -r begun _ < /proc/uptime
+    while :; do
+      ${findProcess(role)}
+      case $state in *ActiveState=active*) [ "$process" = ${replaces || "none"} ] || break ;; esac
+      count=\${state#*NRestarts=}; count=\${count%%[!0-9]*}
+      IFS=. read -r now _ < /proc/uptime
+      if [ "\${count:-0}" != ${restarts} ] || [ $((now - begun)) -gt ${seconds} ]; then break; fi
+      sleep ${pause} 2>/dev/null || sleep 1
+    done
+    ${PRINT_STATUS}`;
+  return parseStatus(await host.run(script, seconds + STATUS_SECONDS));
+}
+
+/** Returns at once, after running `first`. A plain restart would block for as long as a server has no quorum. */
+export async function restartService(host: Host, role: Role, first: readonly Script[] = []): Promise<void> {
+  await host.run(sh`${first}
+    ${initCommand(role, "restart")}`);
 }
 
 export async function stopService(host: Host, role: Role): Promise<void> {

@@ -3,7 +3,7 @@ import { decodeText, resolvePath } from "../local/project";
 import type { Installer } from "../spec/cluster";
 import { checksumOf } from "../spec/files";
 import type { Host } from "../ssh/host";
-import { sh, writeFile } from "../ssh/quote";
+import { type Script, sh, writeFile } from "../ssh/quote";
 import { lookFor } from "./look-for";
 import { STAGING_DIR, STATE_DIR } from "./paths";
 import { type Architecture, checksumIn, nameOf, releaseAsset, type Source } from "./releases";
@@ -12,6 +12,9 @@ import { fetchSmall, transfer } from "./transfer";
 const SCRIPT_URL = "https://get.k3s.io";
 /** It is kept when the staging folder is deleted, so that the same script is sent only once. */
 const LAST_SCRIPT = `${STATE_DIR}/install.sh`;
+
+/** An exit code that the shell does not use. */
+const NOT_THERE = 92;
 
 /** One release, for one host. */
 export interface Release {
@@ -29,8 +32,8 @@ function stagedPath(kind: string, source: string): string {
 /** Lists the staging folder. Callers pass the result as `seen`, which saves a round trip. */
 export const LIST_STAGED = sh`printf '%s\n' ${STAGING_DIR}/*`;
 
-async function exists(host: Host, path: string, seen: readonly string[]): Promise<boolean> {
-  return seen.includes(path) || (await host.attempt(sh`mkdir -p ${STAGING_DIR}; [ -f ${path} ]`)).code === 0;
+async function exists(host: Host, path: string, seen?: readonly string[]): Promise<boolean> {
+  return seen?.includes(path) ?? (await host.attempt(sh`[ -f ${path} ]`)).code === 0;
 }
 
 function scriptSource(installer: Installer, projectDir: string): Source {
@@ -85,7 +88,7 @@ export async function stageScript(
   host: Host,
   installer: Installer,
   projectDir: string,
-  seen: readonly string[] = [],
+  seen?: readonly string[],
 ): Promise<string> {
   const source = scriptSource(installer, projectDir);
   const fetchScript = async (): Promise<string> =>
@@ -94,9 +97,14 @@ export async function stageScript(
   if (await exists(host, path, seen)) return path;
 
   const script = await fetchScript();
-  const { stdout: lastChecksum } = await host.attempt(sh`sha256sum < ${LAST_SCRIPT}`);
-  if (!lastChecksum.startsWith(checksumOf(script))) await host.run(writeFile(LAST_SCRIPT, script));
-  const syntax = await host.attempt(sh`sh -n ${LAST_SCRIPT}; ln -f ${LAST_SCRIPT} ${path}`);
+  const link = sh`sh -n ${LAST_SCRIPT}; ln -f ${LAST_SCRIPT} ${path}`;
+  let syntax = await host.attempt(sh`mkdir -p ${STAGING_DIR} || exit ${NOT_THERE}
+    [ "$(sha256sum 2>/dev/null < ${LAST_SCRIPT} | cut -c1-64)" = ${checksumOf(script)} ] || exit ${NOT_THERE}
+    ${link}`);
+  if (syntax.code === NOT_THERE) {
+    await host.run(sh`mkdir -p ${STAGING_DIR}; ${writeFile(LAST_SCRIPT, script)}`);
+    syntax = await host.attempt(link);
+  }
   if (syntax.code !== 0) {
     throw notTheScript(source, `it is damaged or cut short (${syntax.stderr.trim().replace(/^\S+ /, "")})`);
   }
@@ -109,6 +117,7 @@ export async function stageAsset(
   release: Release,
   assets: readonly string[],
   pathOf: (asset: string) => string,
+  first: readonly Script[] = [],
 ): Promise<string> {
   const { installer, projectDir, version, architecture } = release;
   const sourceOf = (asset: string): Source => releaseAsset(installer, projectDir, version, asset);
@@ -119,7 +128,15 @@ export async function stageAsset(
   let firstMissing: unknown;
   for (const asset of listed) {
     try {
-      const how = await transfer(host, installer, sourceOf(asset), checksumIn(list, asset)!, pathOf(asset), kind);
+      const how = await transfer(
+        host,
+        installer,
+        sourceOf(asset),
+        checksumIn(list, asset)!,
+        pathOf(asset),
+        kind,
+        first,
+      );
       host.log.info(host.name, `${how} ${asset} ${version} and verified its checksum`);
       return pathOf(asset);
     } catch (error) {
@@ -131,11 +148,10 @@ export async function stageAsset(
 }
 
 /** Puts a release's binary on the host, and returns its path. */
-export async function stageBinary(host: Host, release: Release, seen: readonly string[] = []): Promise<string> {
+export async function stageBinary(host: Host, release: Release, seen?: readonly string[]): Promise<string> {
   const path = stagedBinaryPath(release);
   if (await exists(host, path, seen)) return path;
-  await host.run(sh`rm -f ${STAGING_DIR}/k3s-*`);
-  return stageAsset(host, release, [release.architecture.binary], () => path);
+  return stageAsset(host, release, [release.architecture.binary], () => path, [sh`rm -rf ${STAGING_DIR}/k3s-*`]);
 }
 
 /** Fails if `stageScript` would not find the script, or would refuse it. It writes nothing on the host. */

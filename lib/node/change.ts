@@ -2,7 +2,7 @@ import { JOIN_KEYS } from "../checks/node-rules";
 import { type Proof } from "../checks/prove";
 import type { RolloutContext } from "../cluster/context";
 import { driftFrom, runningRuntime } from "../facts/decide";
-import { hasJoined } from "../facts/observe";
+import { hasJoined, observeStartFiles } from "../facts/observe";
 import { dataDirOf, type NodePlan, usesFiles } from "../facts/plan";
 import { type HostRecord, recordChange, recordDone, recordInstalled } from "../facts/record";
 import { changesToOthersFiles, describeChange, startStateOf } from "../facts/start-state";
@@ -12,7 +12,7 @@ import { initCommand } from "../k3s/init";
 import { install, keepPrevious, type Place, restorePrevious } from "../k3s/install";
 import { serviceStatus } from "../k3s/service";
 import { bringFilesBack, SET_ASIDE_DIR, setFilesAside } from "../k3s/set-aside";
-import { pruneUnpackedReleases } from "../k3s/unpacked";
+import { listUnpacked, placeUnpacked, pruneUnpackedReleases } from "../k3s/unpacked";
 import { messageOf } from "../local/errors";
 import { counted } from "../local/lists";
 import type { Config } from "../spec/config";
@@ -39,6 +39,8 @@ export class Change {
   /** Whether `beforeRestart` has run, and `afterRestart` has yet to undo it. */
   private isBetweenHooks = false;
   private hasBegunInstall = false;
+  /** The staged binary that the next process starts from. */
+  private newBinary?: string;
 
   constructor(
     readonly context: RolloutContext,
@@ -73,7 +75,7 @@ export class Change {
       provedProcess: runsProved ? facts.service.process : undefined,
       setAside: moved.length > 0 || repairedKeys ? moved : undefined,
     };
-    await this.begin(change, keeps ? [keepPrevious(this.place)] : []);
+    await this.begin(change, keeps ? [keepPrevious(this.place, facts.binaryStamp)] : []);
     if (setAside.length > 0) {
       await this.host.run(setFilesAside(setAside));
       this.host.log.info(node.name, `moved ${setAside.join(", ")} to ${SET_ASIDE_DIR}`);
@@ -96,6 +98,7 @@ export class Change {
     const finish = sh`${reloads ? initCommand(node.role, "enable") : []}
       ${recordInstalled(node.role)}`;
     this.replaces = await install(this.host, installation, finish);
+    this.newBinary = staged.binary;
     const hasNewSettings =
       join || repairedKeys || driftFrom({ ...facts, binaryVersion: wanted.version }, wanted) !== "";
     if (hasNewSettings) this.context.cluster.forget(node);
@@ -103,6 +106,7 @@ export class Change {
 
   /** Restores the binary and files from before the change, under the running process. */
   async restorePrevious(): Promise<void> {
+    this.newBinary = undefined;
     await this.begin({ ...this.record.change, to: undefined });
     const moved = this.record.change?.setAside;
     if (moved?.length) await this.host.run(bringFilesBack(moved));
@@ -116,6 +120,11 @@ export class Change {
     if (["join", "start"].includes(this.plan.action.kind) || this.isBetweenHooks) return;
     this.isBetweenHooks = true;
     await runHook(this.host, this.plan.node, "beforeRestart");
+  }
+
+  /** What must not happen before the running process is told to stop. */
+  get atStop(): Script[] {
+    return this.newBinary === undefined ? [] : [placeUnpacked(this.newBinary, dataDirOf(this.plan))];
   }
 
   /** The process that must be gone before the node can be proved healthy. */
@@ -138,21 +147,23 @@ export class Change {
 
   /** Ends the change, with the wanted state proved or with the earlier one back. */
   async end(outcome: "proved" | "undone"): Promise<void> {
-    if (outcome === "undone") return recordDone(this.host, this.record);
+    if (outcome === "undone") return void (await this.host.run(recordDone(this.record)));
     const { log, name } = this.host;
     const { node, facts, wanted, action, request } = this.plan;
     // Hooks and the install script may have written files since the plan was made.
-    const seen = startStateOf(await this.context.cluster.observe(node));
+    const seen = startStateOf(await observeStartFiles(this.host, node.config, facts));
     // An agent can pass its proof on its certificate, so that says nothing of a token that someone else has written.
     const wroteToken = action.kind === "join" || request?.kind === "rotation" || repairIn(request)?.join.token;
     const earlier = wroteToken ? undefined : this.record.startState?.tokenChecksum;
     const startState = { ...seen, tokenChecksum: earlier ?? seen.tokenChecksum };
-    await recordDone(this.host, { ...this.record, proved: wanted, startState });
+    const dataDir = dataDirOf(this.plan);
+    const unpacked = await this.host.run(sh`${recordDone({ ...this.record, proved: wanted, startState })}
+      ${listUnpacked(dataDir)}`);
     const kept = hasJoined(facts) ? changesToOthersFiles(facts).map(describeChange) : [];
     if (kept.length > 0) {
       log.warn(name, `these changes on the host stay, and no longer count as drift: ${kept.join("; ")}`);
     }
-    await pruneUnpackedReleases(this.host, dataDirOf(this.plan)).then(
+    await pruneUnpackedReleases(this.host, dataDir, unpacked).then(
       (count) => count > 0 && log.info(name, `deleted ${counted(count, "unpacked release")} that nothing uses`),
       (error: unknown) => log.warn(name, `old releases could not be deleted: ${messageOf(error)}`),
     );

@@ -1,4 +1,5 @@
 import { agentTokenMismatches } from "../checks/agent-token";
+import { hasKubelet } from "../checks/node-health";
 import { refusals } from "../checks/node-rules";
 import { prove } from "../checks/prove";
 import { requireOpenWindow } from "../checks/window";
@@ -12,11 +13,13 @@ import { stopService } from "../k3s/service";
 import { bullets, Failure, orFail } from "../local/errors";
 import { type NodeSpec, nodeTimeoutSeconds } from "../spec/cluster";
 import type { Config } from "../spec/config";
+import { runsApi } from "../spec/roles";
 import { sh, writeFile } from "../ssh/quote";
 import { withReconnect } from "../ssh/reconnect";
 import { Change } from "./change";
 import { changeOf, track } from "./change-summary";
 import { uncordon } from "./cordon";
+import { withFirstLease } from "./first-lease";
 import { isUpOnceSettled } from "./guard";
 import { runHook } from "./hooks";
 import { planNode } from "./plan";
@@ -57,7 +60,9 @@ async function join(context: RolloutContext, plan: NodePlan, keys?: Config): Pro
       }
       return restartProcess(change, () => change.install(staged, joining));
     });
-    await finishChange(change, { ...replaced, mayLackNetwork: context.bringsOwnNetwork });
+    const finishing = finishChange(change, { ...replaced, mayLackNetwork: context.bringsOwnNetwork });
+    const isFirstApi = founds(keys) && runsApi(node.config) && hasKubelet(node);
+    await (isFirstApi ? withFirstLease(context.cluster, node.name, finishing) : finishing);
   };
   // etcd takes one new member at a time, whatever `sequential` says.
   const queueSeconds = nodeTimeoutSeconds(node.rollout) * context.servers.length;
@@ -77,11 +82,11 @@ async function confirm(context: RolloutContext, plan: NodePlan): Promise<void> {
     return finishChange(change, { ...expected, ...replaced });
   }
   if (action.kind !== "none") return finishChange(change, { ...expected, mustSeeRenewal: action.kind === "finish" });
-  await prove(context, node, { ...expected, version: wanted.version }).catch((error: unknown) =>
+  const seen = await prove(context, node, { ...expected, version: wanted.version }).catch((error: unknown) =>
     rollBackAndFail(change, expected, error),
   );
-  await syncWithoutRestart(context, plan);
-  await uncordon(context.cluster, node.name);
+  await syncWithoutRestart(context, plan, seen);
+  await uncordon(context.cluster, node.name, seen);
   await recordClaim(change.host, facts.record, node, context.claim);
 }
 

@@ -47,8 +47,9 @@ export async function cordon(cluster: ClusterClient, name: string): Promise<void
   await patchNode(cluster, name, "cordon the Node", ({ spec }) => (spec.unschedulable ? undefined : patch), signal);
 }
 
-/** Lets pods onto the node again, by lifting our cordon and our taint. */
-export async function uncordon(cluster: ClusterClient, name: string): Promise<void> {
+/** Lets pods onto the node again, by lifting our cordon and our taint. A Node that was just `seen` with neither is not read. */
+export async function uncordon(cluster: ClusterClient, name: string, seen?: KubeNode): Promise<void> {
+  if (seen && !isPending(seen) && !seen.metadata.annotations?.[OUR_CORDON]) return;
   let wasOurs = false;
   await patchNode(cluster, name, "uncordon the Node", (node) => {
     const spec = withoutPendingTaint(node);

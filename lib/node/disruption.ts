@@ -1,6 +1,7 @@
 import { type Check } from "../checks/check";
 import { checkReady } from "../checks/node-health";
-import { diagnose, NodeFault } from "../checks/prove";
+import { diagnose } from "../checks/diagnose";
+import { NodeFault } from "../checks/prove";
 import { SETTLE_SECONDS } from "../checks/quorum";
 import type { Context, RolloutContext } from "../cluster/context";
 import type { NodePlan } from "../facts/plan";
@@ -11,7 +12,7 @@ import { nodeTimeoutSeconds } from "../spec/cluster";
 import { gateRulesOf } from "../spec/gates";
 import { cleanUp, keepCordon, uncordon } from "./cordon";
 import { drain } from "./drain";
-import { Gates } from "./gates";
+import { FRESH_MS, Gates } from "./gates";
 import { rulesOfNode } from "./unfinished";
 
 /** A node that fails during another's change takes replicas with it, and a rollback would not bring them back. */
@@ -25,6 +26,7 @@ async function othersThatAreDown({ cluster, nodes, bringsOwnNetwork }: Context, 
 export class Disruption {
   private readonly gates: Gates;
   private health?: Check;
+  private passedAt = -Infinity;
   private isDrained = false;
   private hasStopped = false;
 
@@ -39,6 +41,14 @@ export class Disruption {
       (name) => rulesOfNode(context, name),
       () => context.session.confirmIfInDoubt(),
     );
+  }
+
+  /** Takes a look at the node's health, which the gates and the drain need first. It can run beside other checks. */
+  async lookAhead(): Promise<void> {
+    const { context, plan } = this;
+    if (!this.gates.areSet && !plan.node.rollout.drain) return;
+    const health = await diagnose(context, plan.node, 0, plan.facts.service).catch(() => undefined);
+    if (health?.outcome === "pass") this.passedAt = context.clock.now();
   }
 
   /** Returns once the gates allow the node to be touched. */
@@ -69,11 +79,11 @@ export class Disruption {
     this.hasStopped = true;
   }
 
-  /** Uncordons a node that is proved healthy, and waits for its workloads and the gates. */
-  async end(): Promise<void> {
+  /** Uncordons a node that is proved healthy, and waits for its workloads and the gates. `seen` is its Node from the proof. */
+  async end(seen?: KubeNode): Promise<void> {
     const { context, gates } = this;
     const { node } = this.plan;
-    await allFinished([uncordon(context.cluster, node.name), gates.resume()]);
+    await allFinished([uncordon(context.cluster, node.name, seen), gates.resume()]);
     const check = await gates.after({
       timeoutSeconds: nodeTimeoutSeconds(node.rollout),
       check: () => diagnose(context, node, 0),
@@ -113,6 +123,7 @@ export class Disruption {
   /** An unhealthy node cannot stop its pods, and its repair must not wait for what it may have broken. */
   private async isUnhealthy(consequence: string): Promise<boolean> {
     const { node } = this.plan;
+    if (this.context.clock.now() - this.passedAt < FRESH_MS) return false;
     // A failed check has waited for the node to settle, which need not be done twice.
     const health = this.health?.outcome === "fail" ? this.health : await diagnose(this.context, node, SETTLE_SECONDS);
     this.health = health;

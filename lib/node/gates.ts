@@ -24,7 +24,7 @@ function merged(now: readonly NotedWorkload[], earlier: readonly NotedWorkload[]
 }
 
 /** What was noted this recently is not asked for again. */
-const FRESH_MS = 1_000;
+export const FRESH_MS = 1_000;
 
 /** The waits before and after one node's restart or removal. */
 export class Gates {
@@ -83,7 +83,7 @@ export class Gates {
   /** Takes up the baseline that an earlier run or step stored for this node, if there is one. */
   async resume(): Promise<void> {
     const { cluster, node } = this;
-    if (!this.areSet || this.baseline) return;
+    if (!this.areSet || this.baseline || this.noted) return;
     // A server with only etcd is up before any API server is.
     if (node.role === "server" && !runsApi(node.config ?? {}) && !(await cluster.hasLiveServer())) return;
     this.baseline = (await readBaselines(cluster, node.name)).find((baseline) => baseline.node === node.name);

@@ -55,6 +55,7 @@ export async function deleteNodeObject(cluster: ClusterClient, name: string): Pr
 /**
  * If `node` leads etcd, moves the leadership to the first healthy one of `candidates`, or to any healthy member. Stopping
  * a leader stalls all writes for an election of 5 s or more, in which other servers lose their own leases and exit.
+ * Recent releases hand over as they stop, but drop writes for several times as long as this move does.
  * Returns whether it moved, after which the members' health must be looked at again.
  */
 export async function handOver(

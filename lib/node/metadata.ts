@@ -131,8 +131,9 @@ export function metadataPatch(node: KubeNode, wanted: Metadata): { metadata: obj
     : undefined;
 }
 
-/** Returns whether anything changed. */
-export async function syncMetadata(cluster: ClusterClient, node: NodeSpec): Promise<boolean> {
+/** Returns whether anything changed. A Node that was just `seen` to be as wanted is not read. */
+export async function syncMetadata(cluster: ClusterClient, node: NodeSpec, seen?: KubeNode): Promise<boolean> {
+  if (seen && !metadataPatch(seen, node)) return false;
   const changed = await patchNode(cluster, node.name, "set its labels, annotations and taints", (object) =>
     metadataPatch(object, node),
   );

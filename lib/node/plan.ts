@@ -40,6 +40,9 @@ export async function planNode(context: Context, node: NodeSpec, request?: Resta
 
 /** The same, after waiting for the host to answer. */
 export async function reachAndPlan(context: Context, node: NodeSpec, request?: RestartRequest): Promise<NodePlan> {
+  // A host that this process has seen before usually answers.
+  const plan = context.cluster.hasObserved(node) && (await planNode(context, node, request).catch(() => undefined));
+  if (plan) return plan;
   await orFail(node.name, () => context.cluster.host(node).reach());
   return orFail(node.name, () => planNode(context, node, request));
 }

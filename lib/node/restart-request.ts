@@ -12,7 +12,7 @@ import { type Config, isOn } from "../spec/config";
 import { checksumOf } from "../spec/files";
 import { minorOf } from "../spec/version";
 import type { Host } from "../ssh/host";
-import { sh, writeFile } from "../ssh/quote";
+import { type Script, sh, writeFile } from "../ssh/quote";
 import { bootMark, reboot } from "./reboot";
 
 // A command restarts nodes with no other change. The synthesized stack may hold an edit that nobody has deployed yet,
@@ -112,10 +112,15 @@ export async function repairFiles(host: Host, { node, facts, wanted }: NodePlan)
   }
 }
 
-/** Ends the node's process and starts the next. The caller has asked the guard. */
-export async function restartBy(kind: RestartKind, host: Host, { node, facts }: NodePlan): Promise<void> {
+/** Ends the node's process and starts the next. The caller has asked the guard. A plain restart runs `atStop` first. */
+export async function restartBy(
+  kind: RestartKind,
+  host: Host,
+  { node, facts }: NodePlan,
+  atStop: readonly Script[],
+): Promise<void> {
   if (kind === "reboot") return reboot(host, nodeTimeoutSeconds(node.rollout));
-  if (kind === "restart") return restartService(host, node.role);
+  if (kind === "restart") return restartService(host, node.role, atStop);
   await stopService(host, node.role);
   const areAllNew = await discardCertificates(host, facts).finally(() => restartService(host, node.role));
   const warning = `${facts.binaryVersion} cannot rotate the certificate of its HTTPS listener, and renews that by itself near its end. All others are new`;

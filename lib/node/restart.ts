@@ -29,7 +29,7 @@ export async function restartNode(context: RolloutContext, plan: NodePlan): Prom
   let oldProcess: OldProcess | undefined;
   try {
     oldProcess = await orFail(`${node.name} ${outcome}`, async () => {
-      await guard(context, node, "early");
+      await allFinished([guard(context, node, "early"), change.disruption.lookAhead()]);
       await change.disruption.awaitGates();
       // The guard and the gates can wait for so long that the lock lapses.
       await context.session.confirmIfInDoubt();
@@ -73,7 +73,7 @@ export async function restartProcess(
   const stop = async (): Promise<void> => {
     await guard(context, node, "final");
     change.disruption.noteStop();
-    await restartBy(kind, host, plan);
+    await restartBy(kind, host, plan, change.atStop);
   };
   // Servers that are repaired together must not all pass the guard in the moment that the cluster recovers.
   await (node.role === "server" ? context.session.oneServerAtATime(stop) : stop());
@@ -88,12 +88,14 @@ export async function finishChange(change: Change, expected: Omit<Proof, "versio
   const { node, wanted } = plan;
   const isFirstProof = plan.action.kind === "join" || plan.facts.record?.proved === undefined;
   try {
-    await prove(context, node, { ...expected, version: wanted.version });
+    const proved = await prove(context, node, { ...expected, version: wanted.version });
+    // A hook may change the Node.
+    const seen = (node.hooks.afterRestart ?? node.hooks.ready) === undefined ? proved : undefined;
     if (joinsEtcd(context, plan)) await proveMembership(context.cluster, node);
     await change.afterRestart();
-    if (!plan.request) await syncWithoutRestart(context, plan);
+    if (!plan.request) await syncWithoutRestart(context, plan, seen);
     await requireReadyHook(host, node);
-    await allFinished([change.disruption.end(), isFirstProof && releaseLease(context.cluster, node.name)]);
+    await allFinished([change.disruption.end(seen), isFirstProof && releaseLease(context.cluster, node.name)]);
   } catch (error) {
     await rollBackAndFail(change, expected, error);
   }

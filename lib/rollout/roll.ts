@@ -1,8 +1,6 @@
 import pLimit from "p-limit";
-import { PASS } from "../checks/check";
-import { diagnose } from "../checks/prove";
+import { diagnose, diagnoseAll } from "../checks/diagnose";
 import { SETTLE_SECONDS } from "../checks/quorum";
-import { HOSTS_AT_ONCE } from "../cluster/client";
 import type { Context, RolloutContext } from "../cluster/context";
 import type { NodePlan } from "../facts/plan";
 import { type KubeNode, NODES } from "../k3s/objects";
@@ -32,10 +30,9 @@ async function zonesOf(
 
 /** Checks the health of the nodes that are to restart, and says what each plan means for the schedule. */
 export async function toTasks(context: Context, plans: readonly NodePlan[]): Promise<PlannedTask[]> {
-  const checks = await pLimit(HOSTS_AT_ONCE).map(plans, async ({ node, action }) =>
-    action.kind === "restart" ? diagnose(context, node, SETTLE_SECONDS) : PASS,
-  );
-  const failing = new Set(plans.filter((_, i) => checks[i]!.outcome === "fail"));
+  const restarts = plans.filter(({ action }) => action.kind === "restart");
+  const checks = await diagnoseAll(context, restarts, (node) => diagnose(context, node, SETTLE_SECONDS));
+  const failing = new Set(restarts.filter((_, i) => checks[i]!.outcome === "fail"));
   const failingServers = [...failing].filter(({ node }) => node.role === "server");
   const isOutage = failingServers.length > 1 && !(await context.cluster.hasLiveServer());
   const needOf = (plan: NodePlan): Need => {

@@ -41,6 +41,8 @@ export class Host {
   readonly log: Log;
   readonly clock: Clock;
   readonly downloads: Downloads;
+  /** Whether sshd has forbidden forwarding, so that each tunnel takes one of its few sessions. */
+  relaysTunnels = false;
   private resolved?: Promise<Hop>;
   private link?: Link;
   private idle: Shell[] = [];
@@ -110,7 +112,8 @@ export class Host {
   }
 
   async tunnel(address: string, port: number): Promise<Duplex> {
-    return this.withSession((connection) => openTunnel(connection, address, port), true);
+    const onRelay = (): void => void (this.relaysTunnels = true);
+    return this.withSession((connection) => openTunnel(connection, address, port, onRelay), true);
   }
 
   close(): void {

@@ -1,7 +1,7 @@
 import { createHmac } from "node:crypto";
 import { statSync } from "node:fs";
 import { PermanentError } from "../local/errors";
-import { readText } from "../local/project";
+import { decodeText, readTextBytes } from "../local/project";
 import { type Pin, pinOf } from "../spec/host-key";
 import { matchesHostList } from "./patterns";
 
@@ -26,6 +26,7 @@ function parseLine(text: string, file: string, line: number): HostLine | undefin
 }
 
 interface ParsedFile {
+  readonly bytes: Buffer;
   readonly text: string;
   readonly lineBreaks: number;
   /** The lines that list each name, in lower case. */
@@ -41,11 +42,12 @@ interface ParsedFile {
 export function knownHostsReader(what: string, validate?: (line: HostLine) => void): (file: string) => ParsedFile {
   const cache = new Map<string, ParsedFile>();
   return (file) => {
-    const text = readText(file, what);
+    const bytes = readTextBytes(file, what);
     let old = cache.get(file);
-    if (old?.text === text) return old;
+    if (old?.bytes.equals(bytes)) return old;
+    const text = decodeText(bytes);
     if (!old?.text.endsWith("\n") || text.slice(0, old.text.length) !== old.text) {
-      old = { text: "", lineBreaks: 0, byName: new Map(), patterned: [] };
+      old = { bytes, text: "", lineBreaks: 0, byName: new Map(), patterned: [] };
     }
     const { lineBreaks, byName, patterned } = old;
     const rows = text.slice(old.text.length).split("\n");
@@ -55,7 +57,7 @@ export function knownHostsReader(what: string, validate?: (line: HostLine) => vo
       if (/[|*?!]/.test(line.hosts)) patterned.push(line);
       for (const name of line.hosts.toLowerCase().split(",")) byName.set(name, [...(byName.get(name) ?? []), line]);
     }
-    cache.set(file, { text, lineBreaks: lineBreaks + rows.length - 1, byName, patterned });
+    cache.set(file, { bytes, text, lineBreaks: lineBreaks + rows.length - 1, byName, patterned });
     return cache.get(file)!;
   };
 }

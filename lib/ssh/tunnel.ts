@@ -46,10 +46,16 @@ async function relay(connection: Connection, address: string, port: number): Pro
 }
 
 /** A TCP connection that the host makes to `address`. */
-export async function openTunnel(connection: Connection, address: string, port: number): Promise<Duplex> {
+export async function openTunnel(
+  connection: Connection,
+  address: string,
+  port: number,
+  onRelay?: () => void,
+): Promise<Duplex> {
   const opening = forward(connection, address, port).catch((error: unknown) => {
-    if (error instanceof ForwardingForbidden) return relay(connection, address, port);
-    throw error;
+    if (!(error instanceof ForwardingForbidden)) throw error;
+    onRelay?.();
+    return relay(connection, address, port);
   });
   let timer: NodeJS.Timeout | undefined;
   const limit = new Promise<never>((_, reject) => (timer = setTimeout(() => reject(new Error("no answer")), OPEN_MS)));

@@ -5,9 +5,10 @@ import { stringify } from "yaml";
 import { ClusterClient } from "../../lib/cluster/client";
 import { retry } from "../../lib/local/wait";
 import { Api } from "../e2e/support/api";
-import { namesOf, run, startWatchedHosts } from "../e2e/support/hosts";
+import { run, startWatchedHosts } from "../e2e/support/hosts";
 import type { LabHost, LabInfo } from "../lab";
 import { testEnvironment } from "../support/environment";
+import { deleteOtherReleases, restart, stage } from "./bare-loop";
 import { timeInstall } from "./install";
 import { pollForProof } from "./proof";
 import type { Samples } from "./samples";
@@ -47,20 +48,6 @@ async function install(lab: LabInfo, version: string, dir: string): Promise<Api>
   return api!;
 }
 
-async function stage(lab: LabInfo, version: string): Promise<void> {
-  const url = `${lab.installer.artifactUrl}/${encodeURIComponent(version)}/k3s`;
-  const line = `cd /usr/local/bin; curl -fsS -o k3s.next ${url}; sha256sum k3s.next; chmod 755 k3s.next; sync k3s.next`;
-  await Promise.all(namesOf(lab).map((name) => run(name, line)));
-}
-
-async function restart(api: Api, node: LabHost, version: string): Promise<void> {
-  const unit = api.servers.includes(node.host) ? "k3s" : "k3s-agent";
-  // A server that exits on its way up fails the restart, and systemd starts it again.
-  const line = `cd /usr/local/bin; mv k3s.next k3s; date +%s%3N
-    systemctl restart ${unit} || timeout 300 sh -c 'until systemctl is-active -q ${unit}; do sleep 0.1; done'`;
-  await pollForProof(api, node, version, Number(await run(node.name, line)));
-}
-
 /** Moves the leadership where the product would. Only gRPC can do that on every release, so the client is the product's. */
 async function moveLeaderOff(cluster: ClusterClient, index: number): Promise<void> {
   const etcd = await cluster.etcdOn(cluster.servers[index]!);
@@ -84,7 +71,7 @@ export async function runBaselines(samples: Samples): Promise<void> {
   try {
     const api = await timeInstall(samples, lab, "bare loop", () => install(lab, older, dir));
 
-    // The floor is spared these two, which an upgrade has to do as well.
+    // The loops are spared these two, which an upgrade has to do as well.
     await whileWriting(api, async () => {
       await samples.time("part: downloads", () => stage(lab, newer));
       await samples.time("part: snapshot", () => run(lab.servers[0]!.name, SNAPSHOT));
@@ -94,7 +81,7 @@ export async function runBaselines(samples: Samples): Promise<void> {
       await retry(cluster, server.name, "reach etcd", async () => (await cluster.etcdOn(server)).serving());
     }
     let movingMs = 0;
-    await timeUpgrade(samples, api, "floor", async () => {
+    await timeUpgrade(samples, api, "loop that moves the leader", async () => {
       for (const [index, node] of nodesOf(lab).entries()) {
         const start = performance.now();
         if (index < lab.servers.length) {
@@ -104,14 +91,14 @@ export async function runBaselines(samples: Samples): Promise<void> {
         await restart(api, node, newer);
       }
     });
-    samples.add("part: moving the leader, in the floor", movingMs / 1000);
+    samples.add("part: moving the leader, in that loop", movingMs / 1000);
 
-    await stage(lab, older);
+    await Promise.all([deleteOtherReleases(lab), stage(lab, older)]);
     await timeUpgrade(samples, api, "plain loop", async () => {
       for (const node of nodesOf(lab)) await restart(api, node, older);
     });
 
-    await stage(lab, newer);
+    await Promise.all([deleteOtherReleases(lab), stage(lab, newer)]);
     await timeUpgrade(samples, api, "all at once", () =>
       Promise.all(nodesOf(lab).map((node) => restart(api, node, newer))),
     );

@@ -4,6 +4,7 @@ import { namesOf, run, startWatchedHosts } from "../e2e/support/hosts";
 import { labProps, Project, succeeds } from "../e2e/support/project";
 import { emptyRunner } from "../e2e/support/runner";
 import type { LabInfo } from "../lab";
+import { deleteOtherReleases } from "./bare-loop";
 import { fromFarAway } from "./far-away";
 import { timeInstall } from "./install";
 import type { Samples } from "./samples";
@@ -64,6 +65,7 @@ export async function runProduct(samples: Samples): Promise<void> {
     });
     const bench = { samples, lab, project, api };
     await upgrade(bench, "product", newer);
+    await deleteOtherReleases(lab);
     await fromFarAway([...lab.servers, ...lab.agents], 100, (env) =>
       upgrade(bench, "product, 100 ms away", older, env),
     );

@@ -21,12 +21,19 @@ function idleMsPerCore(): number {
 
 /** Collects what the runs of a benchmark measure. */
 export class Samples {
+  /** What is no figure, such as why requests failed. */
+  readonly notes: string[] = [];
   private readonly byName = new Map<string, { unit: string; values: number[] }>();
 
   add(name: string, value: number, unit: string = "s"): void {
     const rounded = Math.round(value * 1000) / 1000;
     console.error(`${name}: ${rounded} ${unit}`);
     this.byName.set(name, { unit, values: [...(this.byName.get(name)?.values ?? []), rounded] });
+  }
+
+  note(text: string): void {
+    console.error(`  ${text}`);
+    this.notes.push(text);
   }
 
   /** Adds the time that `work` takes, and returns it. */

@@ -90,3 +90,20 @@ test("picks from a resource in another stack go through that stack's outputs", (
   expect(JSON.stringify(locals.prod_values)).toContain("data.terraform_remote_state.");
   expect(locals).not.toHaveProperty("prod_values_resources");
 });
+
+test.each([
+  ["100 separate resources", 100, "null_resource.vm#.id", true],
+  ["100 modules", 100, "module.vm#.ip", true],
+  ["99 separate resources", 99, "null_resource.vm#.id", false],
+  ["one counted resource", 100, "null_resource.vm[#].id", false],
+  ["100 variables", 100, "var.my_host#", false],
+])("synth warns that the state grows with the square of the pool for %s: %s", (_, size, text, warns) => {
+  let cluster;
+  synth(
+    (stack) => poolOf(nodes("web", size).map(({ name }, i) => ({ name, host: written(text)(i, stack) }))),
+    (made) => (cluster = made),
+  );
+
+  const warnings = cluster.node.metadata.map(({ data }) => data).filter((data) => /separate resources/.test(data));
+  expect(warnings).toEqual(warns ? [expect.stringMatching(/from 100 separate .*`count`.*Fn\.element/)] : []);
+});

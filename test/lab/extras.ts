@@ -21,3 +21,8 @@ export function installRpm(name: string): Promise<void> {
   const forBuilding = "libelf1 libgomp1 libfsverity0 libmagic1 libmagic-mgc";
   return install(name, "rpm", `rpm rpm-common ${libraries} ${forBuilding}`.split(" "));
 }
+
+/** Puts `haproxy` in a host. */
+export function installHaproxy(name: string): Promise<void> {
+  return install(name, "haproxy", ["haproxy", "liblua5.3-0", "libopentracing-c-wrapper0", "libopentracing1"]);
+}

@@ -1,6 +1,6 @@
 // What end-to-end tests use. They run under `npm run -s lab -- within -- CMD…`; see docs/dev/lab.md.
 export { fillDisk, pathOnDisk } from "./disks";
-export { installFish, installRpm } from "./extras";
+export { installFish, installHaproxy, installRpm } from "./extras";
 export {
   addHost,
   addressesOf,

@@ -1,5 +1,5 @@
 import type { Finding } from "../../checks/check";
-import { diagnose } from "../../checks/prove";
+import { diagnose } from "../../checks/diagnose";
 import { SETTLE_SECONDS } from "../../checks/quorum";
 import { unfinishedEncryption } from "../../checks/unfinished-encryption";
 import type { Context } from "../../cluster/context";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Finding } from "../../checks/check";
 import { eachPlan, report } from "../../checks/findings";
-import { diagnose } from "../../checks/prove";
+import { diagnose } from "../../checks/diagnose";
 import { SETTLE_SECONDS, surveyEtcd } from "../../checks/quorum";
 import { UNFINISHED_ROTATION } from "../../checks/token";
 import { acceptsLogin } from "../../checks/token-login";

@@ -4,7 +4,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { Log } from "../../../lib/local/log";
 import { routeTo } from "../../../lib/ssh/route";
 import { trustFor } from "../../../lib/ssh/trust";
-import { timeOf } from "./cost";
+import { peakMiB, timeOf } from "./cost";
 
 const TYPE = "ssh-ed25519";
 
@@ -16,9 +16,12 @@ function keyOf(host: string): Buffer {
 const hosts = Array.from({ length: Number(process.argv[2]) }, (_, i) => `web-${i + 1}.invalid`);
 const project = { projectDir: (process.env.HOME = process.cwd()), log: new Log() };
 
+const atStart = peakMiB();
+
 async function judgeAll(): Promise<ReturnType<typeof timeOf>> {
   const hops = await Promise.all(hosts.map((host) => routeTo({ host, ssh: {} }, project.log)));
-  return timeOf(() => hops.forEach((hop) => trustFor(hop, project).verify(keyOf(hop.alias))));
+  const cost = timeOf(() => hops.forEach((hop) => trustFor(hop, project).verify(keyOf(hop.alias))));
+  return { ...cost, peakMiB: peakMiB() - atStart };
 }
 
 async function main(): Promise<void> {

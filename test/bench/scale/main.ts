@@ -7,7 +7,6 @@ import { aptInstall } from "../../lab/cache";
 import { run } from "../../lab/run";
 import { prepareTools } from "../../lab/tools";
 import type { Costs } from "./cost";
-import { measuredScript } from "./programs";
 import { type Row, rowsOf, tableOf } from "./report";
 import { throughTerraform } from "./terraform";
 
@@ -21,9 +20,6 @@ const SUBJECTS: Readonly<Record<string, Subject>> = {
   counted: (size, dir) => throughTerraform("counted", size, dir),
   separate: (size, dir) => throughTerraform("separate", size, dir),
   bare: (size, dir) => throughTerraform("bare", size, dir),
-  // It bundles lib/, from the project's root.
-  runner: (size) => measuredScript("runner.ts", [size], process.cwd()),
-  "host-keys": (size, dir) => measuredScript("host-keys.ts", [size], dir),
 };
 
 const USAGE = `Usage: npm run bench:scale -- [--runs COUNT] [--json FILE] [${Object.keys(SUBJECTS).join("|")}…]`;
@@ -53,7 +49,7 @@ async function bench(): Promise<void> {
   const [terraform] = (await run(["terraform", "version"])).split("\n");
   const machine = `${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}, ${terraform}`;
   console.log(`${machine}; the median (least–most) of ${runs} ${runs === 1 ? "run" : "runs"}`);
-  console.log("Simulated: an apply's runners are empty programs, and the runner's hosts are a model in memory.");
+  console.log("Simulated: an apply's runners are empty programs.");
 
   // A whole run takes many minutes, so each subject is reported as it ends.
   const rows: Row[] = [];

@@ -5,7 +5,7 @@ import { Apply } from "../../faults/model/terraform";
 import { World } from "../../faults/model/world";
 import { product } from "../../faults/product";
 import { poolUpgrade } from "../../faults/stories";
-import type { Cost } from "./cost";
+import { type Cost, peakMiB } from "./cost";
 import { ownCpuSeconds } from "./own-time";
 
 /** In the model's time. */
@@ -13,6 +13,7 @@ const LIMIT_MS = 3_600_000;
 
 async function main(size: number): Promise<void> {
   const [world, state] = [new World(0), emptyState()];
+  const atStart = peakMiB();
   const deploy = async (name: string, description: Description): Promise<Cost> => {
     world.witness.calls = [];
     const cpuSeconds = await ownCpuSeconds(async () => {
@@ -22,11 +23,11 @@ async function main(size: number): Promise<void> {
         throw new Error(`The ${name} failed: ${apply.errors[0] ?? "it hung"}`);
       }
     });
-    return { cpuSeconds, requests: world.witness.calls.length };
+    return { cpuSeconds, peakMiB: peakMiB() - atStart, requests: world.witness.calls.length };
   };
   const { from, to } = poolUpgrade(size, Math.ceil(size / 10));
   const install = await deploy("install", from!);
-  console.log(JSON.stringify({ "install (simulated)": install, "upgrade (simulated)": await deploy("upgrade", to) }));
+  console.log(JSON.stringify({ install, upgrade: await deploy("upgrade", to) }));
 }
 
 void main(Number(process.argv[2]));

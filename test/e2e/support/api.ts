@@ -9,6 +9,8 @@ export type Json = any;
 
 /** A client of the cluster's own, with the kubeconfig that was handed out and no part of the product. */
 export class Api {
+  /** The kubeconfig's certificates, as PEM. */
+  readonly login: { readonly ca: string; readonly cert: string; readonly key: string };
   private readonly agent: Agent;
   private readonly port: string;
 
@@ -17,14 +19,14 @@ export class Api {
     readonly servers: readonly string[],
   ) {
     const { clusters, users } = parse(readFileSync(kubeconfig, "utf8"));
-    const pem = (data: string): Buffer => Buffer.from(data, "base64");
+    const pem = (data: string): string => Buffer.from(data, "base64").toString();
     this.port = new URL(clusters[0].cluster.server).port;
-    this.agent = new Agent({
-      keepAlive: true,
+    this.login = {
       ca: pem(clusters[0].cluster["certificate-authority-data"]),
       cert: pem(users[0].user["client-certificate-data"]),
       key: pem(users[0].user["client-key-data"]),
-    });
+    };
+    this.agent = new Agent({ keepAlive: true, ...this.login });
   }
 
   via(host: string, method: string, path: string, body?: object): Promise<Json> {

@@ -28,6 +28,11 @@ function onNode(node: NodeState, { method, body }: ApiRequest, now: number): Api
   return ok();
 }
 
+function leaseOf({ name, renewedAt }: NodeState): object | undefined {
+  if (renewedAt === undefined) return undefined;
+  return { metadata: { name }, spec: { renewTime: new Date(renewedAt).toISOString() } satisfies Lease["spec"] };
+}
+
 function evict(objects: Objects, name: string, now: number, onHarm: OnHarm): ApiResponse {
   const pod = objects.pods.find((one) => podName(one) === name);
   if (!pod) return NOT_FOUND;
@@ -77,9 +82,10 @@ export function answer(objects: Objects, request: ApiRequest, now: number, onHar
     case "DELETE nodes/name":
       if (node && method === "DELETE") onHarm(node.name);
       return node ? onNode(node, request, now) : NOT_FOUND;
+    case "GET leases":
+      return ok([...objects.nodes.values()].flatMap((one) => leaseOf(one) ?? []));
     case "GET leases/name":
-      if (node?.renewedAt === undefined) return NOT_FOUND;
-      return ok({ spec: { renewTime: new Date(node.renewedAt).toISOString() } } satisfies Lease);
+      return node && leaseOf(node) ? ok(leaseOf(node)) : NOT_FOUND;
     // The model's kubelet needs no Lease made for it.
     case "POST leases":
     case "DELETE leases/name":

@@ -3,7 +3,7 @@ import { Shell, type Work } from "../shell/shell";
 import { answer } from "./api-server";
 import { answerOnSecrets } from "./encryption";
 import { type EtcdRequest, type EtcdResponse, serveEtcd } from "./etcd-server";
-import type { ApiRequest, ApiResponse } from "./http";
+import { type ApiRequest, type ApiResponse, NOT_FOUND } from "./http";
 import type { Machine } from "./machine";
 import { surroundings } from "./programs";
 import type { Runner } from "./runner";
@@ -76,26 +76,39 @@ export class Connection {
 
   api(address: string, port: number, request: ApiRequest): Promise<Outcome<ApiResponse>> {
     const what = `${request.method} ${request.path}`;
-    return this.through<ApiResponse>(address, port, what, 10_000, function* (target, call) {
-      const { k3s, world } = target;
-      if (port === KUBELET_PORT) return { value: k3s!.pods!.answer(request) };
-      const aboutToken = yield* answerAboutToken(k3s!, request, (change) => world.witness.change(call, change));
-      if (aboutToken) return { value: aboutToken };
-      if (!k3s!.isReady) return { value: { status: 503, body: "apiserver not ready" } };
-      for (let waited = 0; !k3s!.servesApi; waited += 500) {
-        if (!k3s!.isReady) return { fault: "socket hang up" };
-        if (request.path === "/readyz" && waited >= 2000) return { value: { status: 500, body: "etcd fails" } };
-        if (waited >= 7000) return { value: { status: 500, body: "etcdserver: request timed out" } };
-        yield 500;
-      }
-      const value =
-        answerOnSecrets(k3s!, request) ??
-        answer(k3s!.objects()!, request, world.clock.now, (node, pod) =>
-          world.ledger.disrupt(call.runner.deploy.name, node, pod),
-        );
-      if (request.method !== "GET" && value.status === 200) world.witness.change(call, what);
-      return { value };
-    });
+    const { watch } = request;
+    return this.through<ApiResponse>(
+      address,
+      port,
+      what,
+      10_000 + (watch?.seconds ?? 0) * 1000,
+      function* (target, call) {
+        const { k3s, world } = target;
+        for (let waited = 0; watch; waited += 250) {
+          if (!k3s!.isReady || waited > watch.seconds * 1000) return { value: NOT_FOUND };
+          const now = k3s!.servesApi ? answer(k3s!.objects()!, request, world.clock.now, () => undefined) : NOT_FOUND;
+          if (now.status === 200 && watch.until(now.body)) return { value: now };
+          yield 250;
+        }
+        if (port === KUBELET_PORT) return { value: k3s!.pods!.answer(request) };
+        const aboutToken = yield* answerAboutToken(k3s!, request, (change) => world.witness.change(call, change));
+        if (aboutToken) return { value: aboutToken };
+        if (!k3s!.isReady) return { value: { status: 503, body: "apiserver not ready" } };
+        for (let waited = 0; !k3s!.servesApi; waited += 500) {
+          if (!k3s!.isReady) return { fault: "socket hang up" };
+          if (request.path === "/readyz" && waited >= 2000) return { value: { status: 500, body: "etcd fails" } };
+          if (waited >= 7000) return { value: { status: 500, body: "etcdserver: request timed out" } };
+          yield 500;
+        }
+        const value =
+          answerOnSecrets(k3s!, request) ??
+          answer(k3s!.objects()!, request, world.clock.now, (node, pod) =>
+            world.ledger.disrupt(call.runner.deploy.name, node, pod),
+          );
+        if (request.method !== "GET" && value.status === 200) world.witness.change(call, what);
+        return { value };
+      },
+    );
   }
 
   readonly drop = (isSilent: boolean): void => {

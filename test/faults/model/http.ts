@@ -7,6 +7,8 @@ export interface ApiRequest {
   readonly body?: object;
   /** `user:password`, for the paths of k3s itself. */
   readonly login?: string;
+  /** Makes a GET wait for so long, until the object passes. */
+  readonly watch?: { readonly seconds: number; readonly until: (object: unknown) => boolean };
 }
 
 export interface ApiResponse {

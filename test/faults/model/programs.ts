@@ -103,7 +103,12 @@ const PROGRAMS: Readonly<Record<string, HostProgram>> = {
   uname: ({ machine }, [option], { out }) => out(`${option === "-m" ? "x86_64" : machine.hostname}\n`),
   date: ({ machine }, [format], { out }) =>
     out(`${format!.slice(1).replace("%s.%N", (machine.world.clock.now / 1000).toFixed(6))}\n`),
-  df: ({ machine }, _, { out }) => out(`Filesystem\n/dev/vda 0 0 ${machine.disk.isFull ? 0 : 9_000_000} 0% /\n`),
+  df: ({ machine }, args, { out }) =>
+    out(`Filesystem\n${`/dev/vda 0 0 ${machine.disk.isFull ? 0 : 9_000_000} 0% /\n`.repeat(operands(args).length)}`),
+  // The model's releases have nothing to unpack.
+  *nice() {
+    yield 1500;
+  },
   ip: ({ machine }, args, { out }) => (args.includes("addr") ? out(`2: eth0 inet ${machine.address}/24\n`) : 1),
   journalctl: ({ machine }, args, { out }) => out(`${serviceIn(machine, args).journal.join("\n")}\n`),
   timeout: (_, args, io, shell) => shell.call(args.slice(args.indexOf("sh")), io),

@@ -30,6 +30,7 @@ export function connectionOf(host: real.Host): Connection {
 export class ModelHost implements Pick<real.Host, keyof real.Host> {
   readonly connection: Connection;
 
+  readonly relaysTunnels = false;
   readonly log: Log;
   readonly clock: Clock;
   readonly downloads = { small: offline, checksumOf: offline, verified: offline };

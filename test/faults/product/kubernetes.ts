@@ -25,6 +25,16 @@ export class ModelKubernetes implements Pick<real.Kubernetes, keyof real.Kuberne
     return this.send({ method: "GET", path, query });
   }
 
+  async watch<T>(
+    path: string,
+    name: string,
+    seconds: number,
+    isWanted: (object: T) => boolean,
+  ): Promise<T | undefined> {
+    const until = isWanted as (object: unknown) => boolean;
+    return this.send({ method: "GET", path: `${path}/${name}`, watch: { seconds, until } }, true);
+  }
+
   patch(path: string, body: object): Promise<void> {
     return this.send({ method: "PATCH", path, body });
   }

@@ -82,8 +82,4 @@ export const TEXT_TOOLS: Readonly<Record<string, Program>> = {
     if (paths.length === 0) out(`${sha256(input.text)}  -\n`);
     for (const path of paths) out(`${sha256(shell.read(path))}  ${path}\n`);
   },
-  awk([program], io, shell) {
-    if (program !== "NR == 2 { print int($4 / 1024) }") throw new NotModelled(`awk ${program}`);
-    print([String(Math.floor(Number(linesOf(undefined, io, shell)[1]!.split(/\s+/)[3]) / 1024))], io);
-  },
 };

@@ -22,7 +22,7 @@ export async function startContainerd(config: Config, critical: Critical): Promi
   const snapshotter = statfsSync(root).type === OVERLAYFS_MAGIC ? "native" : "overlayfs";
 
   // k3s-killall.sh knows the shims by this folder.
-  const binDir = unpackRelease(config);
+  const binDir = unpackRelease(config.path());
 
   const file = write(config.path("agent/etc/containerd/config.toml"), settings(config, critical, root, snapshotter));
   const output = openSync(join(root, "containerd.log"), "a");

@@ -11,6 +11,7 @@ import { runReset } from "./reset";
 import { runCertificateCommand, runTokenCommand } from "./rotate";
 import { runServer } from "./server";
 import { runSnapshotCommand } from "./snapshot";
+import { unpackRelease } from "./unpack";
 
 function becomeTool(program: string, args: string[], defaults: NodeJS.ProcessEnv): never {
   const { status } = spawnSync(program, args, { stdio: "inherit", env: { ...defaults, ...process.env } });
@@ -39,6 +40,7 @@ async function main([command, ...args]: string[]): Promise<void> {
     case "token":
       return runTokenCommand(args);
     case "kubectl":
+      if (process.env.K3S_DATA_DIR) unpackRelease(process.env.K3S_DATA_DIR);
       return becomeTool(kubernetesProgram("kubectl"), args, { KUBECONFIG: ADMIN_KUBECONFIG });
     case "ctr":
       return becomeTool("/usr/bin/ctr", args, {
