@@ -40,12 +40,13 @@ export async function preflight(given: Context): Promise<void> {
   await withRollout(cluster, purpose, async (session) => {
     // A boundary is where a rollout waits while it is paused.
     await session.boundary({ name: id, rollout: servers[0]!.rollout });
-    const { plans, old, health, ownership } = await examineAndStage(context, reached, findings);
+    const { plans, old, health, ownership, prepareRestarts } = await examineAndStage(context, reached, findings);
     if (!ownership || findings.length > 0) throw report(context, findings);
     await announce(context, plans);
     await Promise.all([session.catchUpServers(), snapshotFirst(context, plans, old, health)]);
     noteSnapshot(context);
     await claimHosts(context, [...old, ...plans], ownership);
+    await prepareRestarts();
   });
 }
 

@@ -26,6 +26,7 @@ import { counted } from "../local/lists";
 import { budgetRefusals } from "../node/budgets";
 import { planNode } from "../node/plan";
 import { stage } from "../node/stage";
+import { workAhead } from "../node/work-ahead";
 import { drainsOfDeploy } from "../rollout/pending";
 import { unfinishedRestores } from "../rollout/restore-journal";
 import type { NodeSpec } from "../spec/cluster";
@@ -163,15 +164,26 @@ export async function reachHosts(
   return { context, reached: await eachNode(contacted, findings, reach, Infinity) };
 }
 
-/** Examines the nodes, and stages their downloads. */
-export function examineAndStage(
+/** Examines the nodes, and stages their downloads. `prepareRestarts` is for a deploy that is not refused. */
+export async function examineAndStage(
   context: Context,
   nodes: readonly NodeSpec[],
   findings: Finding[],
-): Promise<Examination> {
-  return examine(context, nodes, findings, (plan) =>
-    withReconnect(context.cluster.host(plan.node), () => stage(context, plan)),
+): Promise<Examination & { prepareRestarts: () => Promise<unknown> }> {
+  const { cluster } = context;
+  const lastStaged = new Map<string, { plan: NodePlan; binary?: string }>();
+  const examination = await examine(context, nodes, findings, (plan) =>
+    withReconnect(cluster.host(plan.node), async (isAgain) => {
+      const { staged } = isAgain ? await cluster.observe(plan.node) : plan.facts;
+      const { binary } = await stage(context, { ...plan, facts: { ...plan.facts, staged } });
+      lastStaged.set(plan.node.name, { plan, binary });
+    }),
   );
+  const prepareRestarts = (): Promise<unknown> =>
+    pLimit(HOSTS_AT_ONCE).map([...lastStaged.values()], ({ plan, binary }) =>
+      binary ? workAhead(context, plan, binary) : undefined,
+    );
+  return { ...examination, prepareRestarts };
 }
 
 /** Records the owner on each host. The servers go first, since their records decide who owns the cluster. */

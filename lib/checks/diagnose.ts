@@ -28,7 +28,8 @@ export async function diagnose(
 
 /** Those of the plans whose agents are healthy, by their facts and by one list of the Nodes and one of the Leases. */
 async function healthyAgents({ cluster, bringsOwnNetwork }: Context, plans: readonly NodePlan[]): Promise<NodePlan[]> {
-  const agents = plans.filter(({ node }) => node.role === "agent");
+  // A command plans its agents before it restarts the servers, so their facts are old.
+  const agents = plans.filter(({ node, request }) => node.role === "agent" && !request);
   if (agents.length < 2) return [];
   const [nodes, leases] = await cluster.withApi((api) =>
     Promise.all([api.list<KubeNode>(NODES).then(byName), api.list<Required<Lease>>(LEASES).then(byName)]),

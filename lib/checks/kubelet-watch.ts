@@ -22,12 +22,12 @@ export class KubeletWatch {
    * Waits for up to `seconds` for each object that failed the last look. What it then has serves the next look, and no
    * later one. If a watch fails, that look reads both objects, and reports what is wrong.
    */
-  async awaitReports(service: ServiceStatus, expected: Expectation, seconds: number): Promise<void> {
+  async awaitReports(service: ServiceStatus, expected: Expectation, seconds: () => number): Promise<void> {
     const { last, name } = this;
     [this.last, this.watched] = [undefined, undefined];
     if (!last || checkKubelet(...last.objects, service, expected) === undefined) return;
     const watch = <T>(path: string, isWanted: (object: T) => boolean): Promise<T | undefined> =>
-      last.api.watch(path, name, seconds, isWanted).catch(() => undefined);
+      last.api.watch(path, name, seconds(), isWanted).catch(() => undefined);
     const isNew = (lease?: Lease): boolean => isRenewed(lease, service, expected);
     const lease = isNew(last.objects[1]) ? last.objects[1] : await watch<Lease>(LEASES, isNew);
     // The Node comes second, since it can stop being Ready, and a Lease that was renewed stays so.

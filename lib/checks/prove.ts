@@ -70,7 +70,7 @@ export async function prove(context: Context, node: NodeSpec, proof: Proof): Pro
   let expected: Expectation = proof;
   let fewestRestarts = Infinity;
   const check = await awaitPass(context, { subject: node.name, seconds, atFirst: "k3s is starting" }, async () => {
-    if (service) await kubelet.awaitReports(service, expected, atMost(REPORT_SECONDS));
+    if (service) await kubelet.awaitReports(service, expected, () => atMost(REPORT_SECONDS));
     const seen = unjudged ?? (await lookAtService());
     unjudged = undefined;
     const status = await settledStatus(context, node, seen);

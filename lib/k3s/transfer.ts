@@ -97,7 +97,7 @@ export async function transfer(
     }
     file = await downloadLocally(host, source.url, onHost.cause, host.downloads.verified(checksum, source.url, kind));
   }
-  await host.run(clearPart(first));
+  await host.run(exclusively(clearPart(first)), DOWNLOAD_SECONDS);
   await during(host, host.name, `the upload of ${nameOf(source)}`, host.upload(PART, createReadStream(file)));
   requireRight(await host.run(nameIfRight, DOWNLOAD_SECONDS));
   return "uploaded";

@@ -1,6 +1,6 @@
 import type { Host } from "../ssh/host";
 import { type Script, sh } from "../ssh/quote";
-import { RUN_DIR, STAGING_DIR } from "./paths";
+import { RUN_DIR } from "./paths";
 
 // Each release unpacks itself into `data/<hash>` at its first start, which takes about 250 MiB. k3s never deletes one.
 
@@ -12,14 +12,14 @@ const aheadDir = (binary: string): string => `${binary}.unpacked`;
 /**
  * Has a staged binary unpack itself into a data folder of its own, so that the node need not be down for that. In the
  * real folder it would move the links `current` and `cni/*` under the running release. It is left to k3s on another
- * file system, where a move is a copy, and under SELinux, where a file's label comes from the place where it is made.
+ * mount, where a move is a copy, and under SELinux, where a file's label comes from the place where it is made.
  */
 export function unpackAhead(binary: string, dataDir: string): Script {
   const dir = aheadDir(binary);
   return sh`rm -rf ${[UNPACKED_AHEAD, dir]}
     at=${dataDir}/data; while [ ! -d "$at" ]; do at=$(dirname "$at"); done
-    if [ ! -e /sys/fs/selinux/enforce ] && [ "$(stat -L -c %d "$at")" = "$(stat -L -c %d ${STAGING_DIR})" ]; then
-      chmod 755 ${binary}
+    if [ ! -e /sys/fs/selinux/enforce ] && ln -f ${binary} "$at/cdktf-k3s.link" 2>/dev/null; then
+      rm "$at/cdktf-k3s.link"; chmod 755 ${binary}
       # Any program of the release would do. This one rejects the flag, and so does nothing more.
       K3S_DATA_DIR=${dir} nice ${binary} kubectl --data-dir ${dir} >/dev/null 2>&1 || :
       if [ -d ${dir}/data/current/bin ]; then mkdir -p ${RUN_DIR}; echo ${binary} > ${UNPACKED_AHEAD}; else rm -rf ${dir}; fi
@@ -33,7 +33,7 @@ export function placeUnpacked(binary: string, dataDir: string): Script {
       read -r unpacked < ${UNPACKED_AHEAD} && [ "$unpacked" = ${binary} ] && name=$(readlink ${from}/current) || exit
       name=\${name##*/}; release=${dataDir}/data/$name
       [ ! -e "$release" ] && mkdir -p ${dataDir}/data && cd ${dataDir}/data || exit
-      rm -rf "$name-tmp" && mv ${from}/"$name" "$name-tmp" && mv "$name-tmp" "$name" || exit
+      rm -rf cdktf-k3s.part && mv ${from}/"$name" cdktf-k3s.part && mv cdktf-k3s.part "$name" || exit
       if [ -L current ]; then rm -f previous; mv current previous; fi
       ln -s "$release" current
       for link in ${from}/cni/*; do

@@ -31,6 +31,8 @@ export async function withFirstLease(cluster: ClusterClient, name: string, work:
     while (!isOver && !(await createLease(cluster, name))) await cluster.clock.sleep(RETRY_MS);
   };
   await allFinished([work.finally(() => (isOver = true)), trying()]);
+  // The first tries saw a server that had written only some of its files.
+  cluster.forget();
 }
 
 /** Takes that owner off. At its next renewal the kubelet puts its Node there, so that the two are deleted together. */

@@ -15,6 +15,7 @@ async function founder(...states) {
   const context = testContext({ version: OLD, servers, agents: [], agentPools: [] });
   const cluster = {
     host: ({ host }) => ({ reach: async () => host === "silent" && Promise.reject(new Error("it does not answer")) }),
+    hasObserved: () => false,
     observe: async (node) => factsOf(node, HOSTS[node.host]),
     getNode: () => Promise.reject(new Error("there is no API")),
   };

@@ -28,7 +28,7 @@ async function looks(api, count) {
   const watch = new KubeletWatch("web-1");
   const faults = [];
   for (let i = 0; i < count; i++) {
-    await watch.awaitReports(service, expected, 12);
+    await watch.awaitReports(service, expected, () => 12);
     faults.push(checkKubelet(...(await watch.read(api)), service, expected));
   }
   return faults;

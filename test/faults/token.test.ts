@@ -150,11 +150,11 @@ test("an agent that is offline is passed over if `rollout.maxUnreachable` allows
 
 test("no other rollout runs until all servers have the new token, and nodes that are done do not restart", async () => {
   const { killAt, errorOf, rotate, restarted } = await sceneOf(three);
-  await killAt("cp-2  waiting: the service is activating");
+  await killAt("cp-2  waiting: k3s is restarting");
 
   expect(await errorOf({ ...three, version: PATCHED }, {})).toContain("a token rotation is not finished");
   expect(await errorOf(three, { command: "restart" })).toContain("a token rotation is not finished");
-  await killAt("web-1  waiting: the service is activating");
+  await killAt("web-1  waiting: k3s is restarting");
   expect(await errorOf({ ...three, agents: [agent(1), agent(2)] }, {})).toBe("");
   await rotate();
 

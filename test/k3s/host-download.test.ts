@@ -43,7 +43,7 @@ const look = (installer, seen = []) => lookForScript(host, { installer, projectD
 /** Variables with which the host finds only this one of curl and wget. */
 function withOnly(program) {
   mkdirSync(join(dir, "bin"));
-  for (const name of [program, "sleep", "wc", "rm"]) {
+  for (const name of [program, "sleep", "wc", "rm", "cat"]) {
     symlinkSync(execFileSync("sh", ["-c", `command -v ${name}`], { encoding: "utf8" }).trim(), join(dir, "bin", name));
   }
   return { PATH: join(dir, "bin") };

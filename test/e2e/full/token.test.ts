@@ -75,7 +75,7 @@ describe("`token rotate` on three servers and an agent", () => {
     const refused = await command(project, "rollout", "restart");
     expect([refused.code, refused.stderr]).toEqual([1, expect.stringContaining("a token rotation is not finished")]);
 
-    await killAt(/server-\d +ready in[^]*server-\d +waiting: the service is activating/);
+    await killAt(/server-\d +ready in[^]*server-\d +waiting: k3s is restarting/);
     await commandSucceeds(project, ...ROTATE);
 
     expect([await acceptance(lab.servers, second), await acceptance(lab.servers, third)]).toEqual([NONE, ALL]);

@@ -78,7 +78,6 @@ export const FILE_TOOLS: Readonly<Record<string, Program>> = {
     const format = args[args.indexOf("-c") + 1];
     const file = shell.host.disk.file(shell.path(args.at(-1)!));
     if (format === "%i %s %a %y") return file ? out(`${file.isExecutable} ${encodeURIComponent(file.text)}\n`) : 1;
-    if (format === "%d") return out("1\n");
     if (format === "%Z %n" && !file) return 1;
     if (format === "%Y") return file ? out(`${Math.floor((file.modifiedAt ?? 0) / 1000)}\n`) : 1;
     if (format !== "%Y %s") throw new NotModelled(`stat ${args.join(" ")}`);

@@ -82,4 +82,10 @@ export const TEXT_TOOLS: Readonly<Record<string, Program>> = {
     if (paths.length === 0) out(`${sha256(input.text)}  -\n`);
     for (const path of paths) out(`${sha256(shell.read(path))}  ${path}\n`);
   },
+  awk([program], io, shell) {
+    const freeKiB = (): number => Number(linesOf(undefined, io, shell)[1]!.split(/\s+/)[3]);
+    if (program === "NR == 2 { exit !($4 > 2097152 && $4 > $2 / 5) }") return Number(freeKiB() <= 2097152);
+    if (program !== "NR == 2 { print int($4 / 1024) }") throw new NotModelled(`awk ${program}`);
+    return print([String(Math.floor(freeKiB() / 1024))], io);
+  },
 };
