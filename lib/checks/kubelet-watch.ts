@@ -1,7 +1,17 @@
 import type { Kubernetes } from "../k3s/kubernetes";
 import { type KubeNode, type Lease, LEASES, NODES } from "../k3s/objects";
 import type { ServiceStatus } from "../k3s/service";
-import { checkKubelet, type Expectation, isRenewed, type KubeletObjects, readKubelet } from "./node-health";
+import type { Clock } from "../local/clock";
+import {
+  checkKubelet,
+  checkLease,
+  checkStatus,
+  type Expectation,
+  type KubeletObjects,
+  readKubelet,
+} from "./node-health";
+
+const FRESH_MS = 500;
 
 /** Reads a kubelet's Node and Lease for each look of a proof, and between two looks watches for what was missing. */
 export class KubeletWatch {
@@ -10,7 +20,10 @@ export class KubeletWatch {
   private last?: { readonly api: Kubernetes; readonly objects: KubeletObjects };
   private watched?: KubeletObjects;
 
-  constructor(private readonly name: string) {}
+  constructor(
+    private readonly name: string,
+    private readonly clock: Clock,
+  ) {}
 
   readonly read = async (api: Kubernetes): Promise<KubeletObjects> => {
     const objects = this.watched ?? (await readKubelet(api, this.name));
@@ -19,19 +32,22 @@ export class KubeletWatch {
   };
 
   /**
-   * Waits for up to `seconds` for each object that failed the last look. What it then has serves the next look, and no
+   * Waits for up to `seconds` for the objects that failed the last look. What it then has serves the next look, and no
    * later one. If a watch fails, that look reads both objects, and reports what is wrong.
    */
-  async awaitReports(service: ServiceStatus, expected: Expectation, seconds: () => number): Promise<void> {
-    const { last, name } = this;
+  async awaitReports(service: ServiceStatus, expected: Expectation, seconds: number): Promise<void> {
+    const { last, name, clock } = this;
     [this.last, this.watched] = [undefined, undefined];
     if (!last || checkKubelet(...last.objects, service, expected) === undefined) return;
-    const watch = <T>(path: string, isWanted: (object: T) => boolean): Promise<T | undefined> =>
-      last.api.watch(path, name, seconds(), isWanted).catch(() => undefined);
-    const isNew = (lease?: Lease): boolean => isRenewed(lease, service, expected);
-    const lease = isNew(last.objects[1]) ? last.objects[1] : await watch<Lease>(LEASES, isNew);
-    // The Node comes second, since it can stop being Ready, and a Lease that was renewed stays so.
-    const node = lease && (await watch<KubeNode>(NODES, (one) => !checkKubelet(one, lease, service, expected)));
-    this.watched = node && [node, lease];
+    const watch = <T>(path: string, check: (object: T) => string | undefined): Promise<T | undefined> =>
+      last.api.watch<T>(path, name, seconds, (object) => check(object) === undefined).catch(() => undefined);
+    const leaseFault = (lease?: Lease): string | undefined => checkLease(lease, service, expected);
+    let readyAt = 0;
+    const [node, lease] = await Promise.all([
+      watch<KubeNode>(NODES, (one) => checkStatus(one, service, expected)).finally(() => (readyAt = clock.now())),
+      leaseFault(last.objects[1]) ? watch<Lease>(LEASES, leaseFault) : last.objects[1],
+    ]);
+    // A Node can stop being Ready while its Lease is waited for.
+    if (node && lease && clock.now() - readyAt < FRESH_MS) this.watched = [node, lease];
   }
 }

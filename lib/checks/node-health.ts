@@ -73,9 +73,29 @@ function isNew(
   return Date.parse(reports[report] ?? "") >= service.nowMs - service.ageMs && reports[report] !== before?.[report];
 }
 
-/** Whether the present process has renewed this Lease. */
-export function isRenewed(lease: Lease | undefined, service: ServiceStatus, expected: Expectation): boolean {
-  return isNew("renewed", reportsIn(undefined, lease), service, expected);
+export function checkLease(
+  lease: Lease | undefined,
+  service: ServiceStatus,
+  expected: Expectation,
+): string | undefined {
+  const reports = reportsIn(undefined, lease);
+  if (!isNew("renewed", reports, service, expected)) return "the kubelet has not renewed its Lease since it started";
+  return service.nowMs - Date.parse(reports.renewed!) > LEASE_MS
+    ? "the kubelet has stopped renewing its Lease"
+    : undefined;
+}
+
+function checkVersion(node: KubeNode, { version }: Expectation): string | undefined {
+  const reported = node.status.nodeInfo?.kubeletVersion;
+  return version === undefined || reported === version ? undefined : `the kubelet reports ${reported}, not ${version}`;
+}
+
+export function checkStatus(node: KubeNode, service: ServiceStatus, expected: Expectation): string | undefined {
+  const isPosted =
+    isNew("posted", reportsIn(node, undefined), service, expected) ||
+    MAY_POST_NO_STATUS.test(node.status.nodeInfo?.kubeletVersion ?? "");
+  const posting = isPosted ? undefined : "the kubelet has not posted its status since it started";
+  return checkVersion(node, expected) ?? posting ?? checkReady(node, expected.mayLackNetwork);
 }
 
 /** `Ready` stays True for half a minute after a kubelet stops, so only what the present process posted counts. */
@@ -86,17 +106,7 @@ export function checkKubelet(
   expected: Expectation,
 ): string | undefined {
   if (!node) return "the Node is not registered";
-  const reported = node.status.nodeInfo?.kubeletVersion;
-  const reports = reportsIn(node, lease);
-  if (expected.version !== undefined && reported !== expected.version) {
-    return `the kubelet reports ${reported}, not ${expected.version}`;
-  }
-  if (!isRenewed(lease, service, expected)) return "the kubelet has not renewed its Lease since it started";
-  if (service.nowMs - Date.parse(reports.renewed!) > LEASE_MS) return "the kubelet has stopped renewing its Lease";
-  if (!isNew("posted", reports, service, expected) && !MAY_POST_NO_STATUS.test(reported ?? "")) {
-    return "the kubelet has not posted its status since it started";
-  }
-  return checkReady(node, expected.mayLackNetwork);
+  return checkVersion(node, expected) ?? checkLease(lease, service, expected) ?? checkStatus(node, service, expected);
 }
 
 /** Checks every part that the node's role has, given its service's status of a moment ago. */

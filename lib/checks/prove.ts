@@ -66,11 +66,11 @@ export async function prove(context: Context, node: NodeSpec, proof: Proof): Pro
   let unjudged = proof.replaces ? await awaitStop(context, node, proof.replaces, lookAtService) : undefined;
 
   deadline = clock.now() + seconds * 1000;
-  const kubelet = new KubeletWatch(node.name);
+  const kubelet = new KubeletWatch(node.name, clock);
   let expected: Expectation = proof;
   let fewestRestarts = Infinity;
   const check = await awaitPass(context, { subject: node.name, seconds, atFirst: "k3s is starting" }, async () => {
-    if (service) await kubelet.awaitReports(service, expected, () => atMost(REPORT_SECONDS));
+    if (service) await kubelet.awaitReports(service, expected, atMost(REPORT_SECONDS));
     const seen = unjudged ?? (await lookAtService());
     unjudged = undefined;
     const status = await settledStatus(context, node, seen);

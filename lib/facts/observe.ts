@@ -6,6 +6,7 @@ import { keysFile } from "../k3s/encryption";
 import { type FileState, LIST_FILES, parseFileList } from "../k3s/files";
 import { hasImagesScript } from "../k3s/images";
 import { DETECT_INIT } from "../k3s/init";
+import { hasManifestsScript } from "../k3s/manifests";
 import { type Init, serviceName, STATE_DIR, unitFile } from "../k3s/paths";
 import { KUBELET_PORT, listensOn } from "../k3s/ports";
 import { parseStatus, type ServiceStatus, statusScript } from "../k3s/service";
@@ -49,8 +50,9 @@ export interface Facts extends HostSettings {
   readonly binaryStamp?: string;
   /** The files of the `files` prop, by path. */
   readonly files: ReadonlyMap<string, FileState>;
-  /** Whether k3s has image archives of ours. */
+  /** Whether k3s has image archives of ours, and manifests of ours. */
   readonly hasImages?: boolean;
+  readonly hasManifests?: boolean;
   /** k3s is installed here as the other of server and agent. */
   readonly hasOtherRole: boolean;
 
@@ -146,6 +148,7 @@ async function look(host: Host, role: Role, expected: Config, sources: Sources, 
     settings: printSettings(role, sources),
     files: LIST_FILES,
     images: hasImagesScript(dataDir),
+    manifests: hasManifestsScript(dataDir),
     otherRole: sh`[ -f ${unitFile(other, "systemd")} ] || [ -f ${unitFile(other, "openrc")} ]`,
     service: statusScript(role),
     enabled: isEnabledScript(role),
@@ -195,6 +198,7 @@ async function look(host: Host, role: Role, expected: Config, sources: Sources, 
     ...hostSettings,
     files: parseFileList(seen.files),
     hasImages: "images" in seen,
+    hasManifests: "manifests" in seen,
     hasOtherRole: "otherRole" in seen,
     hasKubeletPort: "kubeletPort" in seen,
     service: parseStatus(seen.service ?? ""),

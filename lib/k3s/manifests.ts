@@ -1,12 +1,17 @@
 import type { Strings } from "../spec/cluster";
 import { checksumOf } from "../spec/files";
 import type { Host } from "../ssh/host";
-import { sh, writeFile } from "../ssh/quote";
+import { type Script, sh, writeFile } from "../ssh/quote";
 
 /** Tells our files from k3s's own and from other people's. */
 const PREFIX = "cdktf-k3s-";
 
 const folderIn = (dataDir: string): string => `${dataDir}/server/manifests`;
+
+/** Succeeds if the server has a manifest of ours. */
+export function hasManifestsScript(dataDir: string): Script {
+  return sh`set -- ${folderIn(dataDir)}/${PREFIX}*.yaml; [ -e "$1" ]`;
+}
 
 /** The manifests whose files on a server differ or are missing, and the names of ours there that are no longer listed. */
 export async function compareManifests(

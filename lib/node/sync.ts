@@ -15,9 +15,14 @@ export async function syncWithoutRestart(context: Context, plan: NodePlan, seen?
   const host = context.cluster.host(node);
   const dataDir = dataDirOf(plan);
   const release = releaseOf(context, plan);
+  const usesManifests = facts.hasManifests === true || Object.keys(node.manifests).length > 0;
   const onHost = async (): Promise<{ files: boolean; manifests: boolean }> => ({
     files: usesFiles(plan) && (await syncFiles(host, node.files)),
-    manifests: node.role === "server" && runsApi(node.config) && (await syncManifests(host, dataDir, node.manifests)),
+    manifests:
+      node.role === "server" &&
+      runsApi(node.config) &&
+      usesManifests &&
+      (await syncManifests(host, dataDir, node.manifests)),
   });
   const [metadata, written] = await allFinished([
     syncMetadata(context.cluster, node, seen),

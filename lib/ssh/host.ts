@@ -9,6 +9,7 @@ import type { Access } from "../spec/cluster";
 import { type Channel, type Connection, NoSession } from "./channel";
 import { readPassword } from "./credentials";
 import { ConnectionError, failLocally, locally } from "./errors";
+import { IdleShells } from "./idle-shells";
 import { Link, type LinkSetup } from "./link";
 import { type Script, sh } from "./quote";
 import { reach, STILL_STARTING } from "./reach";
@@ -45,7 +46,7 @@ export class Host {
   relaysTunnels = false;
   private resolved?: Promise<Hop>;
   private link?: Link;
-  private idle: Shell[] = [];
+  private readonly idle = new IdleShells();
   /** A wrong password is not given twice, since that can lock the account. */
   private sudoRefusal?: SudoRefused;
 
@@ -84,11 +85,12 @@ export class Host {
   /** Runs a script and returns its result, whatever its exit code. */
   async attempt(script: Script, seconds: number = COMMAND_SECONDS): Promise<Result> {
     const shell = await this.withSession(async (connection) => {
-      this.idle = this.idle.filter((other) => other.isOpen && other.connection === connection);
-      return this.idle.pop() ?? new Shell(connection, await this.startAsRoot(connection, ROOT_SHELL));
+      return (
+        (await this.idle.take(connection)) ?? new Shell(connection, await this.startAsRoot(connection, ROOT_SHELL))
+      );
     });
     const result = await shell.run(script, seconds);
-    this.idle.push(shell);
+    this.idle.put(shell);
     return result;
   }
 
@@ -138,7 +140,7 @@ export class Host {
         return await open(connection);
       } catch (error) {
         if (!(error instanceof NoSession) || Date.now() > deadline) throw error;
-        if (closesIdleShell) this.idle.pop()?.close();
+        if (closesIdleShell) this.idle.closeOne();
         await sleep(200);
       }
     }

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { KubeletWatch } from "../../lib/checks/kubelet-watch";
 import { checkKubelet } from "../../lib/checks/node-health";
@@ -24,11 +25,11 @@ function apiWith(states) {
   return api;
 }
 
-async function looks(api, count) {
-  const watch = new KubeletWatch("web-1");
+async function looks(api, count, clock = { now: () => 0 }) {
+  const watch = new KubeletWatch("web-1", clock);
   const faults = [];
   for (let i = 0; i < count; i++) {
-    await watch.awaitReports(service, expected, () => 12);
+    await watch.awaitReports(service, expected, 12);
     faults.push(checkKubelet(...(await watch.read(api)), service, expected));
   }
   return faults;
@@ -54,4 +55,16 @@ test.each([
 
   expect(await looks(api, 2)).toEqual([STALE, STALE]);
   expect(api.reads).toBe(4);
+});
+
+test("a Node that was Ready long before its Lease was renewed is read again", async () => {
+  let now = 0;
+  const api = apiWith(async (kind) => {
+    if (kind === "nodes") return [node(102)];
+    await setImmediate();
+    now = 10_000;
+    return [lease(104)];
+  });
+
+  expect(await looks(api, 2, { now: () => now })).toEqual([STALE, STALE]);
 });
