@@ -85,16 +85,12 @@ export async function withRollout<T>(
   }
 }
 
-/** A pause that comes this soon after the servers were asked counts as one that came just after the boundary. */
-const FRESH_MS = 500;
-
 class Session implements RolloutSession {
   readonly oneServerAtATime = pLimit(1);
   /** The last pause or resume that each server was seen to have. */
   private readonly pauses = new Map<Host, Pause | undefined>();
   private confirming?: Promise<void>;
-  /** What the servers said as the session began, for a boundary that follows at once. */
-  private firstAnswers?: { readonly answers: Map<Host, string>; readonly at: number };
+  private askingForPause?: Promise<Map<Host, string>>;
   private membership?: Lock;
 
   constructor(
@@ -106,12 +102,8 @@ class Session implements RolloutSession {
   /** Any other rollout would join hosts to whichever cluster it finds, or upgrade the restored data. */
   async refuseDuringRestore(kind: RolloutKind): Promise<void> {
     const printRotation = kind === "token rotation" ? [] : sh`if ${IS_ROTATING_TOKEN}; then printf token; fi`;
-    const answers = await this.askServers(sh`${PRINT_PAUSE}; printf '\0'
-      ${PRINT_RESTORE}
-      ${printRotation}`);
-    this.firstAnswers = { answers, at: this.cluster.clock.now() };
-    for (const [host, both] of answers) {
-      const output = both.slice(both.lastIndexOf("\0") + 1);
+    for (const [host, output] of await this.askServers(sh`${PRINT_RESTORE}
+      ${printRotation}`)) {
       if (output === "token") throw new Failure(`${host.name}: ${UNFINISHED_ROTATION}`);
       if (output !== "") throw new Failure(`${host.name}: ${unfinishedRestoreIn(output.trim())}`);
     }
@@ -141,14 +133,7 @@ class Session implements RolloutSession {
   async boundary({ name: subject, rollout }: Pick<NodeSpec, "name" | "rollout">): Promise<void> {
     const { log, signal } = this.cluster.environment;
     stopIfAborted(signal);
-    const first = this.firstAnswers;
-    this.firstAnswers = undefined;
-    const isFresh = first && this.cluster.clock.now() - first.at < FRESH_MS;
-    const [, answers] = await allFinished([
-      this.confirmIfInDoubt(),
-      isFresh ? first.answers : this.askServers(PRINT_PAUSE),
-    ]);
-    const pause = this.pauseIn(answers);
+    const pause = await this.readPause(this.confirmIfInDoubt());
     if (!pause) return;
 
     const by = describePause(pause);
@@ -183,12 +168,10 @@ class Session implements RolloutSession {
     return (this.confirming ??= this.lock.confirm().finally(() => (this.confirming = undefined)));
   }
 
-  private async readPause(): Promise<Pause | undefined> {
-    const [, answers] = await allFinished([this.confirmLock(), this.askServers(PRINT_PAUSE)]);
-    return this.pauseIn(answers);
-  }
-
-  private pauseIn(answers: ReadonlyMap<Host, string>): Pause | undefined {
+  /** Nodes that begin together share this question too. */
+  private async readPause(confirming: Promise<void> = this.confirmLock()): Promise<Pause | undefined> {
+    this.askingForPause ??= this.askServers(PRINT_PAUSE).finally(() => (this.askingForPause = undefined));
+    const [, answers] = await allFinished([confirming, this.askingForPause]);
     for (const [host, output] of answers) this.pauses.set(host, parsePause(output));
     const newest = newestPause([...this.pauses.values()]);
     return newest?.paused ? newest : undefined;

@@ -26,8 +26,9 @@ async function main(size: number): Promise<void> {
     return { cpuSeconds, peakMiB: peakMiB() - atStart, requests: world.witness.calls.length };
   };
   const { from, to } = poolUpgrade(size, Math.ceil(size / 10));
-  const install = await deploy("install", from!);
-  console.log(JSON.stringify({ install, upgrade: await deploy("upgrade", to) }));
+  const serverConfig = { ...to.serverConfig, "cluster-cidr": "10.0.0.0/13" };
+  const install = await deploy("install", { ...from!, serverConfig });
+  console.log(JSON.stringify({ install, upgrade: await deploy("upgrade", { ...to, serverConfig }) }));
 }
 
 void main(Number(process.argv[2]));
