@@ -1,7 +1,8 @@
 import type { ClusterClient } from "../cluster/client";
+import type { RolloutSession } from "../cluster/context";
 import type { Kubernetes } from "../k3s/kubernetes";
 import { type KubeNode, nodePath } from "../k3s/objects";
-import { messageOf } from "../local/errors";
+import { messageOf, PermanentError } from "../local/errors";
 import type { Taint } from "../spec/taint";
 import type { Host } from "../ssh/host";
 
@@ -75,4 +76,12 @@ export async function keepCordon(cluster: ClusterClient, name: string, reason: s
 /** Waits for work that tidies up after an error. Its own error is only logged, so that the first one is reported. */
 export function cleanUp({ log, name }: Pick<Host, "log" | "name">, work: Promise<void>): Promise<void> {
   return work.catch((error: unknown) => log.info(name, `could not clean up: ${messageOf(error)}`));
+}
+
+/** Whether another rollout is known to hold the lock. It may be draining the same node, so nothing is tidied up then. */
+export function hasLostLock(session: RolloutSession): Promise<boolean> {
+  return session.confirmIfInDoubt().then(
+    () => false,
+    (error: unknown) => error instanceof PermanentError,
+  );
 }

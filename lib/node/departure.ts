@@ -8,7 +8,7 @@ import { Failure } from "../local/errors";
 import { retry } from "../local/wait";
 import type { GateRules } from "../spec/gates";
 import type { Member } from "../spec/input";
-import { cleanUp, uncordon } from "./cordon";
+import { cleanUp, hasLostLock, uncordon } from "./cordon";
 import { drain } from "./drain";
 import { Gates } from "./gates";
 import { WORKLOAD_ADVICE } from "./workloads";
@@ -42,7 +42,8 @@ export class Departure {
   private readonly gates: Gates;
 
   constructor(private readonly leaving: Leaving) {
-    this.gates = new Gates(leaving.cluster, leaving.member.node, leaving.rules);
+    const { cluster, member, rules, session } = leaving;
+    this.gates = new Gates(cluster, member.node, rules, undefined, () => session.confirmIfInDoubt());
   }
 
   /** Waits for the gates, drains the node, and waits for its pods to be ready elsewhere, while it can still take them back. */
@@ -69,7 +70,8 @@ export class Departure {
 
   /** For a removal that was called off. */
   async undo(): Promise<void> {
-    const { cluster, member } = this.leaving;
+    const { cluster, member, session } = this.leaving;
+    if (await hasLostLock(session)) return;
     const host = cluster.host(member.node);
     await cleanUp(host, uncordon(cluster, member.node.name));
     await cleanUp(host, this.gates.forgetIfBack());

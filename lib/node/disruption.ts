@@ -6,11 +6,11 @@ import { SETTLE_SECONDS } from "../checks/quorum";
 import type { Context, RolloutContext } from "../cluster/context";
 import type { NodePlan } from "../facts/plan";
 import { type KubeNode, NODES } from "../k3s/objects";
-import { allFinished, Failure, messageOf, PermanentError } from "../local/errors";
+import { allFinished, Failure, messageOf } from "../local/errors";
 import { byName, inBrief } from "../local/lists";
 import { nodeTimeoutSeconds } from "../spec/cluster";
 import { gateRulesOf } from "../spec/gates";
-import { cleanUp, keepCordon, uncordon } from "./cordon";
+import { cleanUp, hasLostLock, keepCordon, uncordon } from "./cordon";
 import { drain } from "./drain";
 import { FRESH_MS, Gates } from "./gates";
 import { rulesOfNode } from "./unfinished";
@@ -109,13 +109,7 @@ export class Disruption {
     const { context } = this;
     const { node } = this.plan;
     const host = context.cluster.host(node);
-    // Whoever has the lock now may be draining this node.
-    const hasLostLock = (): Promise<boolean> =>
-      context.session.confirmIfInDoubt().then(
-        () => false,
-        (fault: unknown) => fault instanceof PermanentError,
-      );
-    if (this.isDrained && (await hasLostLock())) return;
+    if (this.isDrained && (await hasLostLock(context.session))) return;
     if (this.isDrained && (!this.hasStopped || (await context.cluster.hasLiveServer()))) {
       const isBack = !this.hasStopped || (await diagnose(context, node, 0).catch(() => undefined))?.outcome === "pass";
       const reason = `it did not come back: ${messageOf(error).split("\n")[0]}`;

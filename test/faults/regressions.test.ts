@@ -76,3 +76,10 @@ test("a patch that is run again waits for the host that the killed run was reboo
   const more = { fault: "the deploy is killed", moment: "before", seed: 3374, step: 5 } as const;
   expect(await violations("patch the hosts", /./, more)).toEqual([]);
 });
+
+test("a removal whose lock lapsed changes nothing under the deploy that took the lock", async () => {
+  const second = { fault: "a second deploy starts", strikesBystander: false, seconds: 60, afterMs: 25_646 } as const;
+  const more = { fault: "no server answers SSH", moment: "later", seconds: 25, seed: 2768, step: 6, second } as const;
+  const story = "remove the first server and an agent";
+  expect(await violations(story, /./, { ...more, strikesBystander: true, reverts: true })).toEqual([]);
+});

@@ -15,7 +15,7 @@ let lab, project, api, balancer;
 const withHooks = (hooks) => ({ servers: lab.servers.map((server) => ({ ...server, hooks })) });
 const takesBalancer = async ({ host }) =>
   (await onHost("balancer", `curl -sk -m 3 https://${host}:6443/ping`)).code === 0;
-const restartAll = () => project.edit({ rollout: { restartAfter: new Date().toISOString() } });
+const restartAll = () => project.edit({ rollout: { restartAfter: new Date(Date.now() - 1000).toISOString() } });
 
 beforeAll(async () => {
   lab = await startWatchedHosts({ servers: 3, agents: 0 });
@@ -57,7 +57,7 @@ test("a server refuses the balancer from before its stop until its proof, and no
 test("a deploy that is killed leaves no server out for longer than the hook's timeout", async () => {
   const { beforeRestart, afterRestart } = documentedHooks(balancer);
   project.edit(withHooks({ beforeRestart: beforeRestart.replace("timeout 90s", "timeout 40s"), afterRestart }));
-  await sleep(1000);
+  await sleep(2000);
   const deploy = await restartAll().begin();
   await deploy.says(/server-1 +waiting: /);
   deploy.kill();
