@@ -38,7 +38,7 @@ export class KubeletWatch {
   async awaitReports(service: ServiceStatus, expected: Expectation, seconds: number): Promise<void> {
     const { last, name, clock } = this;
     [this.last, this.watched] = [undefined, undefined];
-    if (!last || checkKubelet(...last.objects, service, expected) === undefined) return;
+    if (!last || seconds === 0 || checkKubelet(...last.objects, service, expected) === undefined) return;
     const watch = <T>(path: string, check: (object: T) => string | undefined): Promise<T | undefined> =>
       last.api.watch<T>(path, name, seconds, (object) => check(object) === undefined).catch(() => undefined);
     const leaseFault = (lease?: Lease): string | undefined => checkLease(lease, service, expected);

@@ -70,7 +70,9 @@ export async function prove(context: Context, node: NodeSpec, proof: Proof): Pro
   let expected: Expectation = proof;
   let fewestRestarts = Infinity;
   const check = await awaitPass(context, { subject: node.name, seconds, atFirst: "k3s is starting" }, async () => {
-    if (service) await kubelet.awaitReports(service, expected, atMost(REPORT_SECONDS));
+    // A watch would hide the next exit of a k3s that has exited before.
+    const hasExited = service !== undefined && service.restarts > fewestRestarts;
+    if (service) await kubelet.awaitReports(service, expected, hasExited ? 0 : atMost(REPORT_SECONDS));
     const seen = unjudged ?? (await lookAtService());
     unjudged = undefined;
     const status = await settledStatus(context, node, seen);
