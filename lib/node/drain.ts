@@ -1,3 +1,4 @@
+import { awaitControllers } from "../checks/controllers";
 import type { ClusterClient } from "../cluster/client";
 import type { NodePlan } from "../facts/plan";
 import { ApiError, type Kubernetes } from "../k3s/kubernetes";
@@ -127,6 +128,7 @@ export async function drain(
   await cordon(cluster, name);
   cluster.log.info(name, `cordoned; evicting ${counted(plan.leaving.length, "pod")}`);
   for (const pod of plan.staying) cluster.log.info(name, `${fullName(pod)} stays: ${reasonToStay(pod, options)}`);
+  if (plan.leaving.length > 0) await awaitControllers(cluster, name);
   const seconds = options.timeoutSeconds ?? 300;
   let found: Set<string> | undefined;
   let kept: string[] | undefined;

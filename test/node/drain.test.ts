@@ -2,7 +2,9 @@ import { expect, test } from "vitest";
 import { ClusterClient } from "../../lib/cluster/client";
 import { Interrupted } from "../../lib/local/errors";
 import { canPodsMove, drain } from "../../lib/node/drain";
+import { mergePatch } from "../faults/model/objects";
 import { instantClock, testEnvironment } from "../support/environment";
+import { clientOf, FakeApi, podObject } from "../support/fake-api";
 
 const nodeOf = (name, labels = {}) => ({
   metadata: { name, labels },
@@ -46,4 +48,25 @@ test.each([
   cluster.withApi = (calls) => (goodCalls-- > 0 ? calls(api) : Promise.reject(new Error("no server answers")));
 
   await expect(drain(cluster, "web-0", {}, "restart")).rejects.toThrow(Interrupted);
+});
+
+test.each([
+  { startsAfter: 17, evictsAfter: 17, warns: false },
+  { startsAfter: Infinity, evictsAfter: 60, warns: true },
+])("a drain evicts after $evictsAfter s if the controller manager starts after $startsAfter s", async (row) => {
+  const [api, clock] = [new FakeApi("web-1", "web-2"), instantClock()];
+  const start = clock.now();
+  const passed = () => Math.floor((clock.now() - start) / 1000);
+  const get = api.get.bind(api);
+  const taints = [{ key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" }];
+  let evictedAfter;
+  api.pods = [podObject("shop-1", "web-1")];
+  api.get = async (path) => mergePatch(await get(path), passed() >= row.startsAfter ? { spec: { taints } } : {});
+  api.post = async () => void ([evictedAfter, api.pods] = [passed(), []]);
+  const cluster = clientOf(api, { clock });
+
+  await drain(cluster, "web-1", {}, "restart");
+
+  expect(evictedAfter).toBe(row.evictsAfter);
+  expect(cluster.lines.some((line) => line.includes("all the same"))).toBe(row.warns);
 });

@@ -1,7 +1,7 @@
 import type { Work } from "../shell/shell";
 import type { EtcdCluster } from "./etcd";
 import type { K3s } from "./k3s";
-import { MEMBER_NAME, type NodeState } from "./objects";
+import { MEMBER_NAME, mergePatch, type NodeState } from "./objects";
 import { controlPods } from "./pod-controllers";
 import type { World } from "./world";
 
@@ -21,6 +21,16 @@ function finalize(world: World, etcd: EtcdCluster, node: NodeState): void {
   objects.passwords.delete(node.name);
 }
 
+const CORDON_TAINT = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" } as const;
+
+function followCordon(node: NodeState): void {
+  const { unschedulable = false, taints = [] } = node.patched.spec;
+  const others = taints.filter(({ key }) => key !== CORDON_TAINT.key);
+  if (unschedulable === others.length < taints.length) return;
+  node.patched = mergePatch(node.patched, { spec: { taints: unschedulable ? [...others, CORDON_TAINT] : others } });
+  node.revision++;
+}
+
 /** What Kubernetes and k3s do by themselves while etcd has a quorum. */
 export function* controllers(world: World, etcd: EtcdCluster): Work {
   let holder: K3s | undefined;
@@ -35,6 +45,7 @@ export function* controllers(world: World, etcd: EtcdCluster): Work {
     }
     if (!holder?.servesApi) continue;
     renewedAt = world.clock.now;
+    for (const node of etcd.stored.objects.nodes.values()) followCordon(node);
     controlPods(world, etcd.stored.objects);
   }
 }
