@@ -54,7 +54,7 @@ const FROM_THE_CAMPAIGN = [
   "upgrade",
   "change config with drain and hooks",
   "restart by command",
-  "shrink to one server",
+  "remove the first server and an agent",
 ];
 
 describe.each([

@@ -4,7 +4,7 @@ import { Interrupted } from "../../lib/local/errors";
 import { canPodsMove, drain } from "../../lib/node/drain";
 import { mergePatch } from "../faults/model/objects";
 import { instantClock, testEnvironment } from "../support/environment";
-import { clientOf, FakeApi, podObject } from "../support/fake-api";
+import { clientOf, CORDON_TAINT, FakeApi, podObject } from "../support/fake-api";
 
 const nodeOf = (name, labels = {}) => ({
   metadata: { name, labels },
@@ -58,7 +58,7 @@ test.each([
   const start = clock.now();
   const passed = () => Math.floor((clock.now() - start) / 1000);
   const get = api.get.bind(api);
-  const taints = [{ key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" }];
+  const taints = [CORDON_TAINT];
   let evictedAfter;
   api.pods = [podObject("shop-1", "web-1")];
   api.get = async (path) => mergePatch(await get(path), passed() >= row.startsAfter ? { spec: { taints } } : {});

@@ -9,6 +9,7 @@ async function evictions(replacement, workloads = { ignore: [] }) {
   const api = new FakeApi("a", "b");
   const cluster = clientOf(api);
   const times = [];
+  api.followsCordons = true;
   api.pods = [podObject("web-1", "a"), podObject("web-2", "a")];
   api.setWorkload("web", 2, 2);
   api.post = async (_, { metadata: { name } }) => {

@@ -6,6 +6,8 @@ import { instantClock, testEnvironment } from "./environment";
 
 const READY = [{ type: "Ready", status: "True" }];
 
+export const CORDON_TAINT = { key: "node.kubernetes.io/unschedulable", effect: "NoSchedule" };
+
 export function nodeObject(name, more = {}) {
   return mergePatch(
     { metadata: { name, labels: { "kubernetes.io/hostname": name } }, spec: {}, status: { conditions: READY } },
@@ -38,6 +40,8 @@ export const NOT_READY = { status: { conditions: [{ type: "Ready", status: "Fals
 export class FakeApi {
   readonly objects = new Map();
   pods = [];
+  /** Whether a cordon gets its taint at once, as from the controller manager. */
+  followsCordons = false;
   /** Each path that was read, with its query. */
   readonly reads = [];
 
@@ -82,6 +86,7 @@ export class FakeApi {
 
   async patch(path, patch) {
     this.objects.set(path, mergePatch(this.objects.get(path), patch));
+    if (this.followsCordons && patch.spec?.unschedulable) await this.patch(path, { spec: { taints: [CORDON_TAINT] } });
   }
 
   async delete(path) {
