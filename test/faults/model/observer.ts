@@ -39,7 +39,9 @@ export class Observer {
           name: node.name,
           isReady: readiness(node, clock.now) === "True",
           isCordoned: node.patched.spec.unschedulable ?? false,
-          taints: node.patched.spec.taints?.map(({ key }) => key).filter((key) => !key.startsWith("node.kubernetes.io/")),
+          taints: node.patched.spec.taints
+            ?.map(({ key }) => key)
+            .filter((key) => !key.startsWith("node.kubernetes.io/")),
         })),
       configMaps: all.flatMap(({ stored }) => [...stored.objects.configMaps.keys()]),
       outages: ledger.outages,
